@@ -1,0 +1,105 @@
+// Package api holds the JSON bodies and error codes of the HTTP API, for the
+// node and the client alike. docs/openapi.yaml describes them.
+package api
+
+import (
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/seqstream/schema"
+	"example.com/seqstream/seq"
+)
+
+// Mutation is a list of ops that commit together.
+type Mutation struct {
+	ShardKey       string         `json:"shardKey,omitzero"`
+	IdempotencyKey string         `json:"idempotencyKey,omitzero"`
+	Session        Session        `json:"session,omitzero"`
+	Ops            []Op           `json:"ops"`
+	Return         jsontext.Value `json:"return,omitzero"`
+}
+
+// Session makes a retry safe without storing a key for every mutation. A
+// session has one mutation outstanding, and a shard remembers only the latest.
+type Session struct {
+	ID  string `json:"id"`
+	Seq uint64 `json:"seq"`
+}
+
+// Op is one step of a mutation.
+type Op struct {
+	Op    string         `json:"op"`
+	Table string         `json:"table,omitzero"`
+	ID    *string        `json:"id,omitzero"`
+	Doc   jsontext.Value `json:"doc,omitzero"`
+
+	Topic   string            `json:"topic,omitzero"`
+	Key     *string           `json:"key,omitzero"`
+	Value   jsontext.Value    `json:"value,omitzero"`
+	Headers map[string]string `json:"headers,omitzero"`
+}
+
+// Commit is the reply to a mutation.
+type Commit struct {
+	Shard     int            `json:"shard"`
+	CommitSeq *seq.Seq       `json:"commitSeq"`
+	CommitTs  seq.Timestamp  `json:"commitTs"`
+	IDs       []*string      `json:"ids"`
+	Return    jsontext.Value `json:"return,omitzero"`
+	// Replayed marks the remembered outcome of an earlier attempt.
+	Replayed bool `json:"replayed,omitzero"`
+}
+
+// Batch is several mutations, each committed on its own. They stay undecoded
+// so that a malformed one fails alone.
+type Batch struct {
+	Mutations []jsontext.Value `json:"mutations"`
+}
+
+// BatchReply has one Result for each mutation of a Batch.
+type BatchReply struct {
+	Results []Result `json:"results"`
+}
+
+// Result is a commit or an error.
+type Result struct {
+	*Commit
+	Error *Error `json:"error,omitzero"`
+}
+
+// Changes is a page of a table's rows in commit order.
+type Changes struct {
+	Rows   []jsontext.Value `json:"rows"`
+	Cursor seq.Seq          `json:"cursor"`
+	More   bool             `json:"more"`
+}
+
+// Schema is the reply to showing or applying a schema.
+type Schema struct {
+	Version  uint64           `json:"version"`
+	Schema   schema.Schema    `json:"schema"`
+	Warnings []schema.Warning `json:"warnings"`
+}
+
+// Cluster is the state of the nodes and the data shards.
+type Cluster struct {
+	ID      string  `json:"id"`
+	Healthy bool    `json:"healthy"`
+	Nodes   []Node  `json:"nodes"`
+	Shards  []Shard `json:"shards"`
+}
+
+// Node is a member of the cluster.
+type Node struct {
+	ID    int    `json:"id"`
+	HTTP  string `json:"http"`
+	Kafka string `json:"kafka"`
+	Up    bool   `json:"up"`
+}
+
+// Shard is a data shard. Leader is 0 while it has none.
+type Shard struct {
+	ID        int     `json:"id"`
+	Leader    int     `json:"leader"`
+	Replicas  []int   `json:"replicas"`
+	CommitSeq seq.Seq `json:"commitSeq"`
+}

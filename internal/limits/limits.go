@@ -1,0 +1,46 @@
+// Package limits holds every bound that a user can run into. docs/limits.md
+// lists the same numbers.
+//
+// Apply enforces several of them, so changing one changes how a Raft log
+// replays and needs a new command version.
+package limits
+
+import "time"
+
+// Documents and keys.
+const (
+	DocumentBytes = 1 << 20
+	DocumentDepth = 64
+	// KeyBytes bounds an _id, a shard key and an idempotency key.
+	KeyBytes = 512
+)
+
+// Mutations. What is written counts documents, before-images, index entries
+// and events.
+const (
+	MutationOps     = 10_000
+	MutationBytes   = 8 << 20
+	MutationEntries = 100_000
+)
+
+// Requests.
+const (
+	RequestBytes   = 32 << 20
+	BatchMutations = 10_000
+	PageRows       = 10_000
+	DefaultPage    = 100
+	// PageBytes ends a page early, at the next point where it may end.
+	PageBytes = 8 << 20
+	LongPoll  = time.Minute
+	// FetchBytes caps a Kafka fetch response below what old clients accept.
+	FetchBytes = 32 << 20
+)
+
+// Schemas and clusters.
+const (
+	SchemaBytes = 1 << 20
+	// SchemaNames bounds the tables and event topics together.
+	SchemaNames = 1000
+	NameBytes   = 128
+	Shards      = 256
+)

@@ -1,0 +1,139 @@
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"example.com/seqstream/internal/document"
+	"example.com/seqstream/internal/limits"
+)
+
+// Table and event names are Kafka topic names. Only events may hold a dot, so
+// that no table can collide with a topic that is derived from another.
+var (
+	tableName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]*$`)
+	eventName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]*$`)
+)
+
+// Check reports everything that is wrong with the schema, a line for each.
+func (s Schema) Check() error { return s.check(nil) }
+
+// path is a place in a schema: the keys that lead to it.
+type path []string
+
+func (p path) at(keys ...string) path { return slices.Concat(p, keys) }
+
+func (p path) String() string { return strings.Join(p, ".") }
+
+// problems collects mistakes. lines, if known, gives the line of each path.
+type problems struct {
+	lines map[string]int
+	found []error
+}
+
+func (p *problems) add(where path, format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	if len(where) > 0 {
+		message = where.String() + ": " + message
+	}
+	for ; len(where) > 0; where = where[:len(where)-1] {
+		if line, ok := p.lines[where.String()]; ok {
+			message = fmt.Sprintf("line %d: %s", line, message)
+			break
+		}
+	}
+	p.found = append(p.found, errors.New(message))
+}
+
+func (p *problems) err() error {
+	const most = 20
+	if extra := len(p.found) - most; extra > 0 {
+		return errors.Join(append(p.found[:most], fmt.Errorf("and %d more", extra))...)
+	}
+	return errors.Join(p.found...)
+}
+
+func (s Schema) check(lines map[string]int) error {
+	p := &problems{lines: lines}
+	if len(s.Tables)+len(s.Events) > limits.SchemaNames {
+		p.add(nil, "a schema has at most %d tables and event topics", limits.SchemaNames)
+	}
+	for _, name := range sortedNames(s.Tables) {
+		where := path{"tables", name}
+		p.checkName(where, name, tableName, "letters, digits, _ and -")
+		p.checkTable(where, s.Tables[name])
+	}
+	for _, name := range sortedNames(s.Events) {
+		where := path{"events", name}
+		p.checkName(where, name, eventName, "letters, digits, _, - and .")
+		if _, taken := s.Tables[name]; taken {
+			p.add(where, "a table has the same name")
+		}
+		if strings.HasPrefix(name, "seqstream.") || strings.HasSuffix(name, ".debezium") {
+			p.add(where, "names that start with seqstream. or end with .debezium are reserved")
+		}
+	}
+	return p.err()
+}
+
+func (p *problems) checkName(where path, name string, pattern *regexp.Regexp, alphabet string) {
+	if len(name) > limits.NameBytes || !pattern.MatchString(name) {
+		p.add(where, "a name starts with a letter and has up to %d %s", limits.NameBytes, alphabet)
+	}
+}
+
+func (p *problems) checkTable(where path, t Table) {
+	for _, name := range sortedNames(t.Fields) {
+		if document.IsSystem(name) {
+			p.add(where.at("fields", name), "the store sets this field; leave it out")
+		}
+	}
+	p.checkFields(where.at("fields"), t.Fields)
+	if t.Global && t.CommitOrdered {
+		p.add(where, "a global table is outside every shard's commit order, so it cannot be commitOrdered")
+	}
+	if t.Global && t.ShardBy != "" {
+		p.add(where, "a global table is on no shard, so it cannot have shardBy")
+	}
+	where = where.at("shardBy")
+	switch field, declared := t.Fields[t.ShardBy]; {
+	case t.ShardBy == "" || t.ShardBy == document.ID:
+	case document.IsSystem(t.ShardBy):
+		p.add(where, "of the store's own fields, only _id can be a shard key")
+	case t.Fields == nil:
+	case !declared:
+		p.add(where, "there is no field %q%s", t.ShardBy, suggest(t.ShardBy, sortedNames(t.Fields)))
+	case field.kind != kindString && field.kind != kindInt64:
+		p.add(where, "field %q must be string or int64, not %s", t.ShardBy, field)
+	}
+}
+
+func (p *problems) checkFields(where path, fields Fields) {
+	for _, name := range sortedNames(fields) {
+		if name == "" || len(name) > limits.NameBytes || !utf8.ValidString(name) {
+			p.add(where.at(name), "a field name is 1 to %d bytes of UTF-8", limits.NameBytes)
+		}
+		p.checkType(where.at(name), fields[name])
+	}
+}
+
+func (p *problems) checkType(where path, t Type) {
+	switch {
+	case t.kind == "":
+		p.add(where, "the type is missing")
+	case t.kind == kindLiteral && t.literal == "":
+		p.add(where, "JSON cannot hold this literal")
+	case t.kind == kindUnion && len(t.inner) == 0:
+		p.add(where, "a union needs at least one member")
+	case t.kind == kindUnion && t.offers(kindCommitTs) && (t.offers(kindString) || t.offers(kindBytes) || t.offers(kindAny)):
+		p.add(where, "commitTs cannot share a union with string, bytes or any: in JSON they look alike")
+	}
+	for _, inner := range t.inner {
+		p.checkType(where, inner)
+	}
+	p.checkFields(where.at("object"), t.fields)
+}

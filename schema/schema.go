@@ -1,0 +1,31 @@
+package schema
+
+// Schema is everything that a cluster stores and publishes.
+type Schema struct {
+	Tables map[string]Table `json:"tables"`
+	// Events are the topics that the publish op writes to.
+	Events map[string]Event `json:"events,omitempty"`
+}
+
+// Table describes a table. The zero value takes any JSON object and lives on
+// shard 0.
+type Table struct {
+	// Fields lists every field that a document may have. Nil allows anything.
+	Fields Fields `json:"fields,omitzero"`
+	// ShardBy names the string or int64 field, or _id, that places each row.
+	ShardBy string `json:"shardBy,omitzero"`
+	// Global keeps the table with the cluster's metadata, outside every shard.
+	Global bool `json:"global,omitzero"`
+	// CommitOrdered gives rows a _commitSeq and the table a Kafka topic.
+	CommitOrdered bool `json:"commitOrdered,omitzero"`
+	// SoftDelete makes a delete an update that sets _deletedAt.
+	SoftDelete bool `json:"softDelete,omitzero"`
+	// AppendOnly refuses every op but insert.
+	AppendOnly bool `json:"appendOnly,omitzero"`
+}
+
+// Fields gives the type of each field of a table or an object.
+type Fields map[string]Type
+
+// Event describes an event topic. It has no settings.
+type Event struct{}

@@ -1,0 +1,26 @@
+package schema
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"example.com/seqstream/internal/limits"
+)
+
+// suggest returns a hint that names the known word closest to a misspelt one,
+// or nothing if none is close.
+func suggest[S ~string](word string, known []S) string {
+	if len(word) > limits.NameBytes {
+		return ""
+	}
+	hint, best := "", max(2, len(word)/3)+1
+	for _, candidate := range known {
+		distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(string(candidate)))
+		if distance < min(best, len(word)) {
+			hint, best = fmt.Sprintf("; did you mean %q?", candidate), distance
+		}
+	}
+	return hint
+}

@@ -1,0 +1,146 @@
+package schema
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"example.com/seqstream/internal/document"
+)
+
+// Validate checks a JSON object, with placeholders resolved and without the
+// store's own fields, against the table's fields. The error names the field.
+func (t Table) Validate(doc string) error {
+	if t.Fields == nil {
+		return nil
+	}
+	if bad := t.Fields.match(doc); bad != nil {
+		return bad
+	}
+	return nil
+}
+
+// mismatch is built from the inside out, so that a valid document costs no path.
+type mismatch struct {
+	path    string
+	problem func() string // lazy, since a union discards most mismatches
+}
+
+func (m *mismatch) Error() string {
+	return fmt.Sprintf("field %s %s", document.Describe(strconv.Quote(strings.TrimPrefix(m.path, "."))), m.problem())
+}
+
+func (m *mismatch) under(step string) *mismatch {
+	m.path = step + m.path
+	return m
+}
+
+func (f Fields) match(object string) *mismatch {
+	required := 0
+	for name, value := range document.Members(object) {
+		t, declared := f[name]
+		if !declared {
+			return &mismatch{"." + name, func() string { return "is not in the schema" + suggest(name, sortedNames(f)) }}
+		}
+		if bad := t.match(value); bad != nil {
+			return bad.under("." + name)
+		}
+		if !t.mayBeAbsent() {
+			required++
+		}
+	}
+	for _, t := range f {
+		if !t.mayBeAbsent() {
+			required--
+		}
+	}
+	if required == 0 {
+		return nil
+	}
+	return f.firstMissing(object)
+}
+
+// firstMissing goes by name, so that every replica blames the same field.
+func (f Fields) firstMissing(object string) *mismatch {
+	present := make(map[string]bool)
+	for name := range document.Members(object) {
+		present[name] = true
+	}
+	for _, name := range sortedNames(f) {
+		if !present[name] && !f[name].mayBeAbsent() {
+			return &mismatch{"." + name, func() string { return "is missing" }}
+		}
+	}
+	return nil
+}
+
+func (t Type) match(value gjson.Result) *mismatch {
+	switch {
+	case t.kind == kindOptional:
+		if value.Type == gjson.Null {
+			return nil
+		}
+		return t.inner[0].match(value)
+	case t.kind == kindObject && value.IsObject():
+		return t.fields.match(value.Raw)
+	case t.kind == kindArray && value.IsArray():
+		index := 0
+		for _, element := range document.Members(value.Raw) {
+			if bad := t.inner[0].match(element); bad != nil {
+				return bad.under("[" + strconv.Itoa(index) + "]")
+			}
+			index++
+		}
+		return nil
+	case t.takes(value):
+		return nil
+	}
+	return t.refuse(value.Raw)
+}
+
+func (t Type) refuse(value string) *mismatch {
+	return &mismatch{problem: func() string {
+		return fmt.Sprintf("must be %s, not %s", document.Describe(t.String()), document.Describe(value))
+	}}
+}
+
+func (t Type) takes(value gjson.Result) bool {
+	switch t.kind {
+	case kindAny:
+		return true
+	case kindString:
+		return value.Type == gjson.String
+	case kindNumber:
+		return value.Type == gjson.Number
+	case kindBool:
+		return value.IsBool()
+	case kindNull:
+		return value.Type == gjson.Null
+	case kindInt64:
+		_, err := strconv.ParseInt(value.Raw, 10, 64)
+		return err == nil
+	case kindCommitTs:
+		n, err := strconv.ParseInt(value.Str, 10, 64)
+		return err == nil && n >= 0 && strconv.FormatInt(n, 10) == value.Str
+	case kindBytes:
+		_, err := base64.StdEncoding.DecodeString(value.Str)
+		return value.Type == gjson.String && err == nil
+	case kindLiteral:
+		if value.Type == gjson.Number && gjson.Parse(t.literal).Type == gjson.Number {
+			return document.ParseDecimal(value.Raw) == document.ParseDecimal(t.literal)
+		}
+		return value.Raw == t.literal
+	case kindUnion:
+		for _, member := range t.inner {
+			if member.match(value) == nil {
+				return true
+			}
+		}
+		return false
+	default:
+		return false
+	}
+}
