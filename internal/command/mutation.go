@@ -1,0 +1,135 @@
+package command
+
+import (
+	"fmt"
+	"slices"
+
+	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/codec"
+	"example.com/seqstream/internal/route"
+)
+
+// Kind is what an op does. The values are stored.
+type Kind byte
+
+// The kinds of op.
+const (
+	Insert Kind = iota
+	Patch
+	Replace
+	Upsert
+	Delete
+	Purge
+	Publish
+)
+
+var kindNames = []string{"insert", "patch", "replace", "upsert", "delete", "purge", "publish"}
+
+func (k Kind) String() string { return kindNames[k] }
+
+// ParseKind returns the kind with the given name.
+func ParseKind(name string) (Kind, *api.Error) {
+	index := slices.Index(kindNames, name)
+	if index < 0 {
+		return 0, api.Errorf(api.Invalid, "unknown op %.40q; the ops are %v", name, kindNames)
+	}
+	return Kind(index), nil
+}
+
+// Mutation is a routed mutation whose JSON is normalized.
+type Mutation struct {
+	Scope   route.Scope
+	Session api.Session
+	// IdempotencyKey is unique within IdempotencyScope, normally the shard key.
+	// Fingerprint tells a retry from another use of the same key.
+	IdempotencyScope, IdempotencyKey, Fingerprint string
+	// BeganMicros is the _creationTime of the first insert.
+	BeganMicros int64
+	Ops         []Op
+}
+
+// Op is one step of a Mutation.
+type Op struct {
+	Kind Kind
+	// Target is the table, or the topic of a Publish.
+	Target string
+	// ID is the row's _id, or the record key of a Publish.
+	ID string
+	// Generated says that the caller gave no ID: a row's was made up for it,
+	// and a record has a null key.
+	Generated bool
+	// Doc is the document, or the record value of a Publish.
+	Doc     string
+	Headers []Header
+}
+
+// Header is a Kafka record header.
+type Header struct{ Name, Value string }
+
+// Blame returns err with the op, at the given place in its mutation, named.
+func (op *Op) Blame(index int, err *api.Error) *api.Error {
+	target := "table"
+	if op.Kind == Publish {
+		target = "topic"
+	}
+	return &api.Error{Code: err.Code, Message: fmt.Sprintf("ops[%d]: %s on %s %.130q: %s", index, op.Kind, target, op.Target, err.Message)}
+}
+
+// GeneratedIDs returns the row ids that were made up for m, in order.
+func (m *Mutation) GeneratedIDs() []string {
+	var ids []string
+	for i := range m.Ops {
+		if op := &m.Ops[i]; op.Generated && op.Kind != Publish {
+			ids = append(ids, op.ID)
+		}
+	}
+	return ids
+}
+
+func (*Mutation) tag() tag { return tagMutation }
+
+func (m *Mutation) write(w *codec.Writer) {
+	w.Byte(byte(m.Scope.Placement))
+	w.Text(m.Scope.Key)
+	w.Text(m.Session.ID)
+	w.Uint(m.Session.Seq)
+	w.Text(m.IdempotencyScope)
+	w.Text(m.IdempotencyKey)
+	w.Text(m.Fingerprint)
+	w.Int(m.BeganMicros)
+	w.Count(len(m.Ops))
+	for i := range m.Ops {
+		m.Ops[i].write(w)
+	}
+}
+
+func (m *Mutation) read(r *codec.Reader) {
+	m.Scope = route.Scope{Placement: route.Placement(r.Byte()), Key: r.Text()}
+	m.Session = api.Session{ID: r.Text(), Seq: r.Uint()}
+	m.IdempotencyScope, m.IdempotencyKey, m.Fingerprint = r.Text(), r.Text(), r.Text()
+	m.BeganMicros = r.Int()
+	m.Ops = make([]Op, r.Count())
+	for i := range m.Ops {
+		m.Ops[i].read(r)
+	}
+}
+
+func (op *Op) write(w *codec.Writer) {
+	w.Byte(byte(op.Kind))
+	w.Text(op.Target)
+	w.Text(op.ID)
+	w.Bool(op.Generated)
+	w.Text(op.Doc)
+	w.Count(len(op.Headers))
+	for _, header := range op.Headers {
+		w.Text(header.Name)
+		w.Text(header.Value)
+	}
+}
+
+func (op *Op) read(r *codec.Reader) {
+	op.Kind, op.Target, op.ID, op.Generated, op.Doc = Kind(r.Byte()), r.Text(), r.Text(), r.Bool(), r.Text()
+	for range r.Count() {
+		op.Headers = append(op.Headers, Header{r.Text(), r.Text()})
+	}
+}

@@ -1,0 +1,237 @@
+package store
+
+// Apply is a function of the log alone. It reads no clock and no randomness,
+// and nothing that it stores depends on map order, on how Raft grouped entries
+// or on when checkpoints fell.
+//
+// A command is first evaluated into effects, which change nothing, so a refused
+// one leaves its neighbours alone. Effects are then committed in runs. A run
+// becomes one Kafka batch in each partition that it touches, and ends with its
+// entry or when it is full: both are the same on every replica. A checkpoint
+// falls only between runs.
+
+import (
+	"fmt"
+	"maps"
+
+	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/command"
+	"example.com/seqstream/store/internal/kv"
+	"example.com/seqstream/store/internal/partlog"
+)
+
+var (
+	// runLimit holds for any run of more than one command. A record costs over
+	// 64 bytes, so a batch stays far below the 65,000 that some clients take.
+	runLimit = kv.Cost{Bytes: 1 << 20, Entries: 10_000}
+	// layerLimit holds for any layer of more than one command. With the limits
+	// on a mutation, it keeps each checkpoint within one Badger transaction.
+	layerLimit = kv.Cost{Bytes: 4 << 20, Entries: 50_000}
+)
+
+// Entry is a committed entry of a shard's Raft log.
+type Entry struct {
+	Index, Term uint64
+	command.Entry
+	// Membership is set on an entry that changes the Raft configuration.
+	Membership []byte
+}
+
+// effects is everything that one command changes.
+type effects struct {
+	state   state
+	writes  []write
+	records []record
+	cost    kv.Cost
+}
+
+type write struct{ key, value string }
+
+type record struct {
+	topic catalog.ID
+	partlog.Record
+}
+
+func (fx *effects) set(key, value string) {
+	fx.writes = append(fx.writes, write{key, value})
+	fx.cost = fx.cost.Plus(kv.Cost{Bytes: shardPrefixBytes + len(key) + len(value), Entries: 1})
+}
+
+func (fx *effects) delete(key string) { fx.set(key, "") }
+
+// reset drops every change since base, and keeps the memory.
+func (fx *effects) reset(base *state) {
+	*fx = effects{state: *base, writes: fx.writes[:0], records: fx.records[:0]}
+}
+
+// weight is the effects' share of a run: their writes and their records.
+func (fx *effects) weight() kv.Cost {
+	weight := fx.cost
+	for i := range fx.records {
+		weight.Bytes += 64 + len(fx.records[i].Key) + len(fx.records[i].Value)
+		for _, header := range fx.records[i].Headers {
+			weight.Bytes += len(header.Name) + len(header.Value)
+		}
+	}
+	return weight
+}
+
+// run is the commands since the last batches were appended.
+type run struct {
+	weight  kv.Cost
+	batches map[catalog.ID]*partlog.Builder
+}
+
+// Apply applies an entry and returns each command's outcome. It skips whatever
+// the shard already holds. An error means that the shard has stopped.
+func (s *Shard) Apply(e Entry) ([]command.Outcome, error) {
+	s.applying.Lock()
+	defer s.applying.Unlock()
+	if err := s.failed(); err != nil || e.Index <= s.state.Position.Index {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	outcomes, err := s.apply(e)
+	if err != nil {
+		return nil, s.Fail(fmt.Errorf("apply entry %d: %w", e.Index, err))
+	}
+	at := &s.state.Position
+	at.Index, at.Term, at.Done = e.Index, e.Term, 0
+	if e.Membership != nil {
+		at.Membership, at.MembershipIndex = e.Membership, e.Index
+	}
+	s.unsealed.dirty = true
+	s.publish()
+	return outcomes, nil
+}
+
+func (s *Shard) apply(e Entry) ([]command.Outcome, error) {
+	outcomes := make([]command.Outcome, len(e.Commands))
+	view := s.openView(s.active)
+	defer func() { _ = view.Close() }() // Err is checked after each command
+	var fx effects
+	hasRecords := s.hasRecords
+	for i := s.state.Position.Done; i < len(e.Commands); i++ {
+		s.state.Clock = max(s.state.Clock, e.Now)
+		fx.reset(&s.state)
+		outcomes[i] = evaluator{view, &s.state, &fx, hasRecords}.evaluate(e.Commands[i])
+		if err := view.Err(); err != nil {
+			return nil, err
+		}
+		layer := s.active
+		if err := s.commit(&fx, e.Term); err != nil {
+			return nil, err
+		}
+		s.state.Position.Done = i + 1
+		if s.active != layer {
+			_ = view.Close()
+			view = s.openView(s.active)
+		}
+	}
+	return outcomes, s.endRun(e.Term)
+}
+
+func (s *Shard) commit(fx *effects, term uint64) error {
+	weight := fx.weight()
+	// A new catalog may drop a topic, which must not have a batch open.
+	if s.run.weight.Plus(weight).Exceeds(runLimit) || fx.state.active != s.state.active {
+		if err := s.endRun(term); err != nil {
+			return err
+		}
+	}
+	if s.run.weight == (kv.Cost{}) && s.active.Cost.Plus(weight).Plus(runLimit).Exceeds(layerLimit) {
+		if err := s.sealFull(); err != nil {
+			return err
+		}
+	}
+	if fx.state.active != s.state.active {
+		if err := s.changeTopics(fx.state.active); err != nil {
+			return err
+		}
+	}
+	s.state, s.unsealed.dirty = fx.state, true
+	s.run.weight = s.run.weight.Plus(weight)
+	for _, w := range fx.writes {
+		s.active.Set(w.key, w.value)
+	}
+	for i := range fx.records {
+		s.run.batch(fx.records[i].topic).Add(&fx.records[i].Record)
+	}
+	return nil
+}
+
+func (r *run) batch(topic catalog.ID) *partlog.Builder {
+	if r.batches == nil {
+		r.batches = make(map[catalog.ID]*partlog.Builder)
+	}
+	if r.batches[topic] == nil {
+		r.batches[topic] = new(partlog.Builder)
+	}
+	return r.batches[topic]
+}
+
+func (s *Shard) endRun(term uint64) error {
+	s.run.weight = kv.Cost{}
+	for topic, batch := range s.run.batches {
+		if batch.Empty() {
+			delete(s.run.batches, topic) // only busy topics keep a buffer
+		} else if err := s.logs[topic].Append(batch, Epoch(term)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Shard) hasRecords(topic catalog.ID) bool {
+	start, end := s.logs[topic].Bounds()
+	return end > start || !s.run.batch(topic).Empty()
+}
+
+// changeTopics opens the logs that next adds, and lets go of those it drops.
+func (s *Shard) changeTopics(next *catalog.Catalog) (err error) {
+	logs, dropped := make(map[catalog.ID]*partlog.Log), maps.Clone(s.logs)
+	for _, topic := range next.Topics {
+		delete(dropped, topic)
+		if logs[topic] = s.logs[topic]; logs[topic] != nil {
+			continue
+		}
+		if logs[topic], err = partlog.Open(s.generation.logDir(topic), nil, s.db.options.SegmentBytes); err != nil {
+			return err
+		}
+	}
+	for topic, log := range dropped {
+		if err := log.Close(); err != nil {
+			return err
+		}
+		s.unsealed.dropped = append(s.unsealed.dropped, topic)
+	}
+	s.logs = logs
+	return nil
+}
+
+// evaluator works out the effects of one command.
+type evaluator struct {
+	view       *kv.View
+	before     *state
+	fx         *effects
+	hasRecords func(topic catalog.ID) bool
+}
+
+func (e evaluator) evaluate(c command.Command) command.Outcome {
+	switch c := c.(type) {
+	case *command.Mutation:
+		return e.mutateOnce(c)
+	case *command.Prepare:
+		return e.prepare(c)
+	case *command.Step:
+		return e.step(c)
+	case *command.Finish:
+		return e.finish(c)
+	case *command.Sweep:
+		return e.sweep(c)
+	default:
+		e.view.Fail("", fmt.Errorf("no way to apply a %T", c))
+		return command.Outcome{}
+	}
+}

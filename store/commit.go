@@ -1,0 +1,128 @@
+package store
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/document"
+	"example.com/seqstream/seq"
+	"example.com/seqstream/store/internal/kv"
+	"example.com/seqstream/store/internal/partlog"
+)
+
+type header = partlog.Header
+
+// Where the headers that are filled in last stand in a record.
+const (
+	atCommitSeq = 2
+	atRow       = 4
+)
+
+// commit turns the gathered changes into writes and records. The sequence grows
+// by the number of records in seqstream.changes, which makes it an offset there.
+func (m *mutation) commit() (seq.Seq, *api.Error) {
+	m.changes = slices.DeleteFunc(m.changes, func(c *change) bool { return !c.before.exists() && !c.after.exists() })
+	slices.SortFunc(m.changes, func(a, b *change) int {
+		return cmp.Or(strings.Compare(a.table.Name, b.table.Name), strings.Compare(a.id, b.id))
+	})
+	published := len(m.events)
+	for _, c := range m.changes {
+		if c.table.CommitOrdered {
+			published++
+		}
+	}
+	commit := m.before.LastSeq + seq.Seq(published)
+	m.fx.state.LastSeq, m.fx.state.LastTs = commit, m.ts
+
+	var unstored kv.Cost // what counts against the limit beside the writes
+	for _, c := range m.changes {
+		m.store(c, commit)
+		unstored.Bytes += len(c.before.doc)
+	}
+	for _, event := range m.events {
+		m.emit(event, event.NullValue)
+		unstored = unstored.Plus(kv.Cost{Bytes: len(event.Key) + len(event.Value), Entries: 1})
+	}
+	if m.fx.cost.Plus(unstored).Plus(outcomeCost(m.Mutation)).Exceeds(mutationLimit) {
+		return 0, errMutationTooLarge()
+	}
+	if published == 0 {
+		return 0, nil
+	}
+	m.numberRecords(commit)
+	return commit, nil
+}
+
+func (m *mutation) store(c *change, commit seq.Seq) {
+	c.after.writtenAt, c.after.commit = m.ts, 0
+	if c.before.commit != 0 {
+		m.fx.delete(feedKey(c.table.ID, c.before.commit, c.id))
+	}
+	if c.table.CommitOrdered {
+		c.after.commit = commit
+		if c.after.exists() {
+			m.fx.set(feedKey(c.table.ID, commit, c.id), present+m.Scope.Key)
+		}
+		m.publishRow(c)
+	}
+	m.fx.set(c.key, c.after.encode())
+}
+
+var keyEscaper = strings.NewReplacer("%", "%25", "/", "%2F")
+
+func (m *mutation) publishRow(c *change) {
+	op := "delete"
+	if c.after.live() {
+		op = "insert"
+		if c.before.live() {
+			op = "update"
+		}
+	}
+	r := record{topic: c.table.Topic}
+	r.Key, r.Headers = c.id, m.headers(c.table.Name, op)
+	if c.table.ShardBy != "" && c.table.ShardBy != document.ID {
+		r.Key = keyEscaper.Replace(m.Scope.Key) + "/" + c.id
+	}
+	if c.after.exists() {
+		r.Value = string(c.after.render(&c.table, c.id))
+	}
+	r.NullValue = !c.after.live()
+	m.emit(r, !c.after.exists())
+}
+
+func (m *mutation) headers(table, op string) []header {
+	return []header{
+		{Name: "table", Value: table},
+		{Name: "op", Value: op},
+		atCommitSeq: {Name: "commitSeq"},
+		{Name: "commitTs", Value: m.stamp[1 : len(m.stamp)-1]},
+		atRow: {Name: "row"},
+	}
+}
+
+// emit publishes r, and its twin in seqstream.changes.
+func (m *mutation) emit(r record, twinIsNull bool) {
+	r.TimeMillis = m.ts.Time().UnixMilli()
+	twin := r
+	twin.topic, twin.NullValue, twin.Headers = catalog.ChangesTopicID, twinIsNull, slices.Clone(r.Headers)
+	m.fx.records = append(m.fx.records, r, twin)
+}
+
+// numberRecords gives each record its place among the commit's in its partition.
+func (m *mutation) numberRecords(commit seq.Seq) {
+	total, seen := make(map[catalog.ID]int), make(map[catalog.ID]int)
+	for i := range m.fx.records {
+		total[m.fx.records[i].topic]++
+	}
+	commitSeq := strconv.FormatInt(int64(commit), 10)
+	for i := range m.fx.records {
+		r := &m.fx.records[i]
+		seen[r.topic]++
+		r.Headers[atCommitSeq].Value = commitSeq
+		r.Headers[atRow].Value = strconv.Itoa(seen[r.topic]) + "/" + strconv.Itoa(total[r.topic])
+	}
+}

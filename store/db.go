@@ -1,0 +1,105 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"example.com/seqstream/internal/disk"
+	"example.com/seqstream/store/internal/kv"
+)
+
+// formatVersion covers the layout of keys, rows, outcomes and segments.
+const formatVersion = "1"
+
+// Options configure a DB. Only Log and OnFailure are required.
+type Options struct {
+	Log *slog.Logger
+	// OnFailure hears of damage or an I/O error. The node must then stop.
+	OnFailure func(error)
+	// CheckpointEvery bounds how much of the Raft log a restart replays.
+	CheckpointEvery time.Duration
+	// SegmentBytes is the size at which a segment file is closed.
+	SegmentBytes int64
+}
+
+// DB is the storage of one node.
+type DB struct {
+	options Options
+	dir     string
+	kv      *kv.DB
+	// sync is disk.Sync, except in tests that cut the power.
+	sync   func(path string) error
+	stop   chan struct{}
+	upkeep sync.WaitGroup
+}
+
+// Open opens or creates a store in dir.
+func Open(dir string, options Options) (*DB, error) {
+	options.CheckpointEvery = cmp.Or(options.CheckpointEvery, 5*time.Second)
+	options.SegmentBytes = cmp.Or(options.SegmentBytes, 64<<20)
+	keys, err := kv.Open(filepath.Join(dir, "badger"), options.Log)
+	if err != nil {
+		return nil, err
+	}
+	db := &DB{options: options, dir: dir, kv: keys, sync: disk.Sync, stop: make(chan struct{})}
+	if err := db.checkFormat(); err != nil {
+		_ = keys.Close()
+		return nil, err
+	}
+	db.upkeep.Go(db.tend)
+	return db, nil
+}
+
+func (db *DB) checkFormat() error {
+	switch found, err := db.get(formatKey); {
+	case err != nil || found == formatVersion:
+		return err
+	case found == "":
+		return db.set(formatKey, formatVersion)
+	default:
+		return fmt.Errorf("store format %s is from a newer release; this one reads %s", found, formatVersion)
+	}
+}
+
+// tend reclaims space and looks for damage: soon after a start, then daily.
+func (db *DB) tend() {
+	collect, verify := time.Tick(5*time.Minute), time.After(time.Minute)
+	for {
+		select {
+		case <-db.stop:
+			return
+		case <-collect:
+			if err := db.kv.CollectGarbage(); err != nil {
+				db.options.Log.Warn("could not reclaim space", "error", err)
+			}
+		case <-verify:
+			if err := db.kv.Verify(); err != nil {
+				db.options.OnFailure(err)
+			}
+			verify = time.After(24 * time.Hour)
+		}
+	}
+}
+
+// Close must come after every shard is closed.
+func (db *DB) Close() error {
+	close(db.stop)
+	db.upkeep.Wait()
+	return db.kv.Close()
+}
+
+func (db *DB) get(key string) (string, error) {
+	view := db.kv.View("")
+	value := view.Get(key)
+	return value, view.Close()
+}
+
+func (db *DB) set(key, value string) error {
+	var layer kv.Layer
+	layer.Set(key, value)
+	return db.kv.Commit("", &layer)
+}

@@ -1,0 +1,188 @@
+package kv
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/tidwall/btree"
+)
+
+// Range is the keys from From up to, but not including, To.
+type Range struct {
+	From, To string
+	// Reverse makes a scan run from the top down.
+	Reverse bool
+}
+
+// Prefix returns the range of the keys that start with prefix, which must hold
+// a byte other than 0xff.
+func Prefix(prefix string) Range {
+	end := len(prefix)
+	for prefix[end-1] == 0xff {
+		end--
+	}
+	return Range{From: prefix, To: prefix[:end-1] + string([]byte{prefix[end-1] + 1})}
+}
+
+// Contains reports whether key is in r.
+func (r Range) Contains(key string) bool { return r.From <= key && key < r.To }
+
+// View reads layers over a snapshot of the keys under a prefix. It is for one
+// goroutine. A failed read looks like a missing key and is kept for Err, so
+// nothing may act on what it has read before it has checked Err.
+type View struct {
+	prefix string
+	layers []*Layer
+	base   *snapshot
+	err    error
+}
+
+// View opens a view with the newest layer first. It sees at least every Commit
+// that has returned.
+func (db *DB) View(prefix string, layers ...*Layer) *View {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.latest.users.Add(1)
+	return &View{prefix: prefix, layers: layers, base: db.latest}
+}
+
+// Err returns the first failure.
+func (v *View) Err() error { return v.err }
+
+// Fail records a failure, such as a value that does not decode. Nil is none.
+func (v *View) Fail(key string, err error) {
+	if v.err == nil && err != nil {
+		v.err = fmt.Errorf("read key %.80q: %w", v.prefix+key, err)
+	}
+}
+
+// Close releases the snapshot and returns Err.
+func (v *View) Close() error {
+	v.base.release()
+	return v.err
+}
+
+// Get returns the value of key, or nothing.
+func (v *View) Get(key string) string {
+	for _, layer := range v.layers {
+		if value, ok := layer.items.Get(key); ok {
+			return value
+		}
+	}
+	item, err := v.base.txn.Get([]byte(v.prefix + key))
+	if err != nil {
+		if !errors.Is(err, badger.ErrKeyNotFound) {
+			v.Fail(key, err)
+		}
+		return ""
+	}
+	return v.value(key, item)
+}
+
+var errLostValue = errors.New("the stored value is damaged")
+
+func (v *View) value(key string, item *badger.Item) (value string) {
+	err := item.Value(func(stored []byte) error {
+		if value = string(stored); value == "" {
+			return errLostValue
+		}
+		return nil
+	})
+	v.Fail(key, err)
+	return value
+}
+
+// A cursor gives the entries of one source in scan order.
+type cursor struct {
+	key, value string
+	ok         bool
+	next       func(*cursor)
+}
+
+// Scan yields the keys of r in order, with their values.
+func (v *View) Scan(r Range) iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		if r.From >= r.To {
+			return
+		}
+		cursors := make([]*cursor, 0, len(v.layers)+1)
+		for _, layer := range v.layers {
+			cursors = append(cursors, layerCursor(layer.items.Iter(), r))
+		}
+		stored := v.base.txn.NewIterator(badger.IteratorOptions{Reverse: r.Reverse, AllVersions: !r.Reverse})
+		defer stored.Close()
+		cursors = append(cursors, v.storedCursor(stored, r))
+
+		for v.err == nil {
+			var first *cursor // the newest source wins a tie
+			for _, c := range cursors {
+				if c.ok && r.Contains(c.key) && (first == nil || c.key != first.key && c.key < first.key != r.Reverse) {
+					first = c
+				}
+			}
+			if first == nil {
+				return
+			}
+			key := first.key
+			if first.value != "" && !yield(key, first.value) {
+				return
+			}
+			for _, c := range cursors {
+				if c.ok && c.key == key {
+					c.next(c)
+				}
+			}
+		}
+	}
+}
+
+func layerCursor(it btree.MapIter[string, string], r Range) *cursor {
+	load := func(c *cursor, ok bool) {
+		if c.ok = ok; ok {
+			c.key, c.value = it.Key(), it.Value()
+		}
+	}
+	c := &cursor{next: func(c *cursor) { load(c, it.Next()) }}
+	if !r.Reverse {
+		load(c, it.Seek(r.From))
+		return c
+	}
+	c.next = func(c *cursor) { load(c, it.Prev()) }
+	if it.Seek(r.To) {
+		load(c, it.Prev())
+	} else {
+		load(c, it.Last())
+	}
+	return c
+}
+
+// storedCursor reads Badger. Going forward it asks for all versions and skips
+// deletions itself, since Badger would search past the end of r for a live key.
+func (v *View) storedCursor(it *badger.Iterator, r Range) *cursor {
+	load := func(c *cursor) {
+		if c.ok = it.Valid(); c.ok {
+			c.key, c.ok = strings.CutPrefix(string(it.Item().Key()), v.prefix)
+		}
+		if c.value = ""; c.ok && r.Contains(c.key) && !it.Item().IsDeletedOrExpired() {
+			c.value = v.value(c.key, it.Item())
+		}
+	}
+	c := &cursor{next: func(c *cursor) {
+		for full := v.prefix + c.key; it.Valid() && string(it.Item().Key()) == full; {
+			it.Next()
+		}
+		load(c)
+	}}
+	start := r.From
+	if r.Reverse {
+		start = r.To
+	}
+	it.Seek([]byte(v.prefix + start))
+	if load(c); c.ok && r.Reverse && c.key == r.To {
+		c.next(c)
+	}
+	return c
+}

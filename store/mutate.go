@@ -1,0 +1,203 @@
+package store
+
+import (
+	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/command"
+	"example.com/seqstream/internal/document"
+	"example.com/seqstream/internal/limits"
+	"example.com/seqstream/internal/route"
+	"example.com/seqstream/seq"
+	"example.com/seqstream/store/internal/kv"
+)
+
+var mutationLimit = kv.Cost{Bytes: limits.MutationBytes, Entries: limits.MutationEntries}
+
+// mutation gathers the net effect of a mutation's ops on each row.
+type mutation struct {
+	evaluator
+	*command.Mutation
+	ts seq.Timestamp
+	// stamp is ts as JSON.
+	stamp string
+
+	changes []*change
+	byKey   map[string]*change
+	events  []record
+	inserts int64
+	// handled counts each document that an op reads or makes, so that an
+	// oversized mutation is refused before it has used much memory or time.
+	handled int
+}
+
+// change is one row before and after the mutation.
+type change struct {
+	table         catalog.Table
+	id, key       string
+	before, after row
+}
+
+// mutate evaluates m. A refusal leaves no effects.
+func (e evaluator) mutate(c *command.Mutation) command.Outcome {
+	ts := max(e.before.Clock, e.before.LastTs+1)
+	m := mutation{evaluator: e, Mutation: c, ts: ts, stamp: `"` + ts.String() + `"`, byKey: make(map[string]*change, len(c.Ops))}
+	for i := range c.Ops {
+		err := m.run(&c.Ops[i])
+		if err == nil && m.handled > mutationLimit.Bytes {
+			err = errMutationTooLarge()
+		}
+		if err != nil {
+			return command.Outcome{Err: c.Ops[i].Blame(i, err)}
+		}
+	}
+	outcome := command.Outcome{Ts: ts}
+	var err *api.Error
+	if outcome.Seq, err = m.commit(); err != nil {
+		e.fx.reset(e.before)
+		return command.Outcome{Err: err}
+	}
+	return outcome
+}
+
+func errMutationTooLarge() *api.Error {
+	return api.Errorf(api.TooLarge, "a mutation writes at most %d bytes and %d entries, counting documents, before-images and index entries; split it",
+		mutationLimit.Bytes, mutationLimit.Entries)
+}
+
+func (m *mutation) run(op *command.Op) *api.Error {
+	if op.Kind == command.Publish {
+		return m.publishEvent(op)
+	}
+	table, err := m.writableTable(op)
+	if err != nil {
+		return err
+	}
+	c := m.changeOf(table, op)
+	switch current := c.after; {
+	case op.Kind == command.Insert && current.live():
+		return api.Errorf(api.Exists, "a row with _id %q exists", op.ID)
+	case op.Kind == command.Insert, op.Kind == command.Upsert && !current.live():
+		c.after = row{createdMicros: m.BeganMicros + m.inserts}
+		m.inserts++
+	case op.Kind == command.Purge && current.exists():
+		m.purge(c)
+		return nil
+	case !current.live():
+		return api.Errorf(api.NotFound, "no row has _id %q", op.ID)
+	case op.Kind == command.Delete:
+		m.delete(c)
+		return nil
+	}
+	return m.write(c, op)
+}
+
+// writableTable checks again what the routing node checked, because that node
+// may have had an older schema.
+func (m *mutation) writableTable(op *command.Op) (catalog.Table, *api.Error) {
+	table, ok := m.before.active.Table(op.Target)
+	switch {
+	case !ok:
+		return table, api.Errorf(api.Invalid, "the schema has no such table")
+	case route.PlacementOf(table.Table) != m.Scope.Placement:
+		return table, api.Errorf(api.Unavailable, "the table has just become %s", route.PlacementOf(table.Table))
+	case table.AppendOnly && op.Kind != command.Insert:
+		return table, api.Errorf(api.Invalid, "the table is appendOnly, so it takes only inserts")
+	case m.before.isDropping(table):
+		return table, api.Errorf(api.Unavailable, "a schema change in progress needs the table to stay as it is")
+	}
+	return table, nil
+}
+
+func (m *mutation) changeOf(table catalog.Table, op *command.Op) *change {
+	key := rowKey(table.ID, m.Scope.Key, op.ID)
+	c := m.byKey[key]
+	if c == nil {
+		c = &change{table: table, id: op.ID, key: key}
+		if !op.Generated { // a generated id is new, which saves the read
+			c.before = readRow(m.view, key)
+		}
+		c.after = c.before
+		m.handled += len(c.before.doc)
+		m.byKey[key], m.changes = c, append(m.changes, c)
+	}
+	return c
+}
+
+func (m *mutation) write(c *change, op *command.Op) *api.Error {
+	doc := document.Resolve(op.Doc, m.stamp)
+	if op.Kind == command.Patch {
+		doc = document.Merge(c.after.doc, doc)
+	}
+	c.after.doc = doc
+	m.handled += len(doc)
+	if err := checkSize("document", doc); err != nil {
+		return err
+	}
+	if err := c.table.Validate(doc); err != nil {
+		return api.Errorf(api.Invalid, "%v", err)
+	}
+	if next, ok := m.before.pendingTable(c.table); ok {
+		if err := next.Validate(doc); err != nil {
+			return api.Errorf(api.Invalid, "under the schema that is being applied, %v", err)
+		}
+	}
+	switch key, err := route.KeyOf(c.table.Table, c.id, doc); {
+	case err != nil || key == m.Scope.Key:
+		return err
+	case key == "":
+		return api.Errorf(api.Invalid, "shard field %q is missing", c.table.ShardBy)
+	default:
+		return route.Mismatch(c.table.Table, key, m.Scope.Key)
+	}
+}
+
+func checkSize(what, value string) *api.Error {
+	if len(value) > limits.DocumentBytes {
+		return api.Errorf(api.TooLarge, "the %s has %d bytes; the limit is %d", what, len(value), limits.DocumentBytes)
+	}
+	if depth := document.Depth(value); depth > limits.DocumentDepth {
+		return api.Errorf(api.TooLarge, "the %s nests %d deep; the limit is %d", what, depth, limits.DocumentDepth)
+	}
+	return nil
+}
+
+func (m *mutation) delete(c *change) {
+	if c.table.SoftDelete {
+		c.after.deletedAt = m.ts
+	} else {
+		c.after = row{}
+	}
+}
+
+// purge keeps only the shard field, which is part of the row's identity.
+func (m *mutation) purge(c *change) {
+	if m.delete(c); !c.after.exists() {
+		return
+	}
+	var bare document.Object
+	if field := document.Field(c.after.doc, c.table.ShardBy); c.table.ShardBy != "" && field.Exists() {
+		bare.Add(c.table.ShardBy, field.Raw)
+	}
+	c.after.doc = bare.String()
+}
+
+func (m *mutation) publishEvent(op *command.Op) *api.Error {
+	if _, ok := m.before.active.Schema.Events[op.Target]; !ok {
+		return api.Errorf(api.Invalid, "the schema has no such topic under events")
+	}
+	if m.before.isDroppingTopic(op.Target) {
+		return api.Errorf(api.Unavailable, "a schema change in progress is dropping the topic")
+	}
+	value := document.Resolve(op.Doc, m.stamp)
+	event := record{topic: m.before.active.Topics[op.Target]}
+	event.Key, event.NullKey = op.ID, op.Generated
+	event.Value, event.NullValue = value, value == "null"
+	event.Headers = m.headers(op.Target, "publish")
+	m.handled += len(op.ID) + len(value)
+	for _, h := range op.Headers {
+		event.Headers = append(event.Headers, header(h))
+		m.handled += len(h.Name) + len(h.Value)
+	}
+	m.events = append(m.events, event)
+	return checkSize("value", value)
+}

@@ -1,0 +1,48 @@
+package store
+
+import (
+	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/store/internal/partlog"
+)
+
+// Partition is a shard's part of one topic. It holds committed records only.
+type Partition struct {
+	log *partlog.Log
+}
+
+// Partition returns the shard's part of a topic, if it has that topic.
+func (s *Shard) Partition(topic catalog.ID) (Partition, bool) {
+	log := s.published.Load().logs[topic]
+	return Partition{log}, log != nil && s.failed() == nil
+}
+
+// Epoch returns the Kafka leader epoch of a Raft term.
+func Epoch(term uint64) int32 { return int32(term) }
+
+// Bounds returns the first offset, and the one that the next record will get.
+func (p Partition) Bounds() (start, end int64) { return p.log.Bounds() }
+
+// Read returns whole record batches, from the one that holds offset, with the
+// bounds that held at the same moment. It stays within maxBytes, except that
+// with atLeastOne the first batch comes whatever its size.
+func (p Partition) Read(offset int64, maxBytes int, atLeastOne bool) (batches []byte, start, end int64, err error) {
+	return p.log.Read(offset, maxBytes, atLeastOne)
+}
+
+// FindTime returns the offset and time of the first record that is no older
+// than millis, or an offset of -1.
+func (p Partition) FindTime(millis int64) (offset, time int64, err error) {
+	return p.log.FindTime(millis)
+}
+
+// MaxTime returns the time of the latest record, or 0.
+func (p Partition) MaxTime() int64 { return p.log.MaxTime() }
+
+// Epochs yields each leader epoch that wrote anything, with its first offset.
+func (p Partition) Epochs(yield func(epoch int32, start int64) bool) {
+	for _, e := range p.log.Epochs() {
+		if !yield(e.Epoch, e.Start) {
+			return
+		}
+	}
+}

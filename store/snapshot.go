@@ -1,0 +1,135 @@
+package store
+
+// A snapshot is one checkpoint as a stream:
+//
+//	the line "seqstream snapshot 1"
+//	each key and its value, both after their lengths, then a length of zero
+//	the bytes of each segment that those keys name, in order of topic and offset
+//	a CRC-32C of all the above
+//
+// The keys are those of one generation, without its prefix.
+
+import (
+	"bufio"
+	"crypto/sha256"
+	"encoding/hex"
+	"hash/crc32"
+	"io"
+	"os"
+
+	"example.com/seqstream/internal/codec"
+	"example.com/seqstream/store/internal/kv"
+)
+
+const snapshotHeader = "seqstream snapshot 1\n"
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	allKeys    = kv.Range{From: "\x00", To: "\xff"}
+)
+
+// Snapshot pins a checkpoint until it is closed.
+type Snapshot struct {
+	view       *kv.View
+	generation generation
+	state      state
+}
+
+// Snapshot pins the shard's last checkpoint.
+func (s *Shard) Snapshot() (*Snapshot, error) {
+	s.mu.Lock()
+	snap := &Snapshot{view: s.db.kv.View(s.generation.prefix), generation: s.generation}
+	s.mu.Unlock()
+	var err error
+	if snap.state, err = loadState(snap.view); err != nil {
+		return nil, s.Fail(snap.Close())
+	}
+	return snap, nil
+}
+
+// Position returns the position of the pinned checkpoint.
+func (p *Snapshot) Position() Position { return p.state.Position }
+
+// Close lets the checkpoint go.
+func (p *Snapshot) Close() error { return p.view.Close() }
+
+// Size returns exactly how many bytes Send writes. It reads every key.
+func (p *Snapshot) Size() (int64, error) {
+	var keys byteCount
+	if err := p.writeKeys(&keys, ""); err != nil {
+		return 0, err
+	}
+	size := int64(len(snapshotHeader)) + int64(keys) + crc32.Size
+	err := p.generation.eachFile(p.view, p.state.active, func(_ string, fileSize int64) error {
+		size += fileSize
+		return nil
+	})
+	return size, err
+}
+
+type byteCount int64
+
+func (c *byteCount) Write(p []byte) (int, error) {
+	*c += byteCount(len(p))
+	return len(p), nil
+}
+
+// Send writes the snapshot to w.
+func (p *Snapshot) Send(w io.Writer) error {
+	checksum := crc32.New(castagnoli)
+	out := bufio.NewWriterSize(io.MultiWriter(w, checksum), 256<<10)
+	if _, err := out.WriteString(snapshotHeader); err != nil {
+		return err
+	}
+	if err := p.writeContent(out, ""); err != nil {
+		return err
+	}
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	_, err := w.Write(checksum.Sum(nil))
+	return err
+}
+
+// Digest hashes the documents, outcomes and topics. Replicas that have applied
+// the same commands have the same digest, whatever barriers came after.
+func (p *Snapshot) Digest() (string, error) {
+	hash := sha256.New()
+	err := p.writeContent(hash, stateKey)
+	return hex.EncodeToString(hash.Sum(nil)[:16]), err
+}
+
+func (p *Snapshot) writeContent(w io.Writer, exceptKey string) error {
+	if err := p.writeKeys(w, exceptKey); err != nil {
+		return err
+	}
+	return p.generation.eachFile(p.view, p.state.active, func(path string, size int64) error {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		_, err = io.CopyN(w, file, size)
+		return err
+	})
+}
+
+func (p *Snapshot) writeKeys(w io.Writer, exceptKey string) error {
+	var pair codec.Writer
+	for key, value := range p.view.Scan(allKeys) {
+		if key == exceptKey {
+			continue
+		}
+		pair = pair[:0]
+		pair.Text(key)
+		pair.Text(value)
+		if _, err := w.Write(pair); err != nil {
+			return err
+		}
+	}
+	if err := p.view.Err(); err != nil {
+		return err
+	}
+	_, err := w.Write([]byte{0})
+	return err
+}

@@ -1,0 +1,87 @@
+package store
+
+import (
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+
+	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/seq"
+	"example.com/seqstream/store/internal/kv"
+)
+
+// Position is a place in a shard's Raft log.
+type Position struct {
+	// Index and Term name the last entry that is applied whole.
+	Index uint64 `json:"index"`
+	Term  uint64 `json:"term"`
+	// Membership is the Raft configuration as of Index, which the entry at
+	// MembershipIndex set. The store does not look inside.
+	Membership      []byte `json:"membership"`
+	MembershipIndex uint64 `json:"membershipIndex"`
+	// Done counts the commands already applied from the next entry that has any.
+	Done int `json:"done"`
+}
+
+// SchemaChange is the latest attempt to change a shard's schema.
+type SchemaChange struct {
+	Attempt uint64 `json:"attempt"`
+	Force   bool   `json:"force"`
+	// LastID is the highest catalog number that any attempt has used.
+	LastID catalog.ID `json:"lastId"`
+	// Failure says why the change cannot be made, or why it was rolled back.
+	Failure string `json:"failure"`
+	// Checked counts the rows that this shard has gone through so far.
+	Checked int64 `json:"checked"`
+	// TablesDone and NextRow are where the next Step begins.
+	TablesDone int    `json:"tablesDone"`
+	NextRow    []byte `json:"nextRow"`
+}
+
+// state is the small part of a shard that changes with most commands. Apply
+// works on a copy, so its slices are replaced and never changed in place.
+type state struct {
+	Position Position `json:"position"`
+	// Clock is log time: the latest clock reading of any leader.
+	Clock   seq.Timestamp `json:"clock"`
+	LastTs  seq.Timestamp `json:"lastTs"`
+	LastSeq seq.Seq       `json:"lastSeq"`
+	Change  SchemaChange  `json:"change"`
+	// Garbage is what was dropped and is still to be swept.
+	Garbage []keyRange `json:"garbage"`
+	// ExpireFrom spares a sweep the deleted keys that earlier ones left.
+	ExpireFrom []byte `json:"expireFrom"`
+
+	// The catalogs have keys of their own, since they are large and seldom
+	// change. pending is nil unless a change is in progress.
+	active, pending *catalog.Catalog
+}
+
+type keyRange struct {
+	From []byte `json:"from"`
+	To   []byte `json:"to"`
+}
+
+func (s *state) encode() (string, error) {
+	text, err := json.Marshal(s)
+	return string(text), err
+}
+
+// loadState reads a checkpoint's state. A shard with no checkpoint is empty.
+func loadState(view *kv.View) (state, error) {
+	s := state{active: catalog.Empty()}
+	if stored := view.Get(stateKey); stored != "" {
+		view.Fail(stateKey, json.Unmarshal([]byte(stored), &s, json.RejectUnknownMembers(true)))
+	}
+	for key, into := range map[string]**catalog.Catalog{catalogKey: &s.active, pendingCatalogKey: &s.pending} {
+		if stored := view.Get(key); stored != "" {
+			var err error
+			*into, err = catalog.Decode(stored)
+			view.Fail(key, err)
+		}
+	}
+	if err := view.Err(); err != nil {
+		return state{}, fmt.Errorf("load checkpoint: %w", err)
+	}
+	return s, nil
+}

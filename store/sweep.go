@@ -1,0 +1,74 @@
+package store
+
+import (
+	"slices"
+
+	"example.com/seqstream/internal/command"
+	"example.com/seqstream/seq"
+	"example.com/seqstream/store/internal/kv"
+)
+
+// stepLimit bounds a background command, so that writes never wait long for one.
+var stepLimit = kv.Cost{Bytes: 512 << 10, Entries: 1000}
+
+// discard queues a prefix for sweeping. Nothing may be written under it again.
+func (s *state) discard(prefix string) {
+	keys := kv.Prefix(prefix)
+	s.Garbage = append(slices.Clip(s.Garbage), keyRange{[]byte(keys.From), []byte(keys.To)})
+}
+
+func (s *state) expiring(before seq.Timestamp) kv.Range {
+	// Log time bounds the range, since outcomes are still being queued there.
+	return kv.Range{From: max(expiryPrefix, string(s.ExpireFrom)), To: expiryKey(max(0, min(before, s.Clock)), "")}
+}
+
+func (e evaluator) sweep(c *command.Sweep) command.Outcome {
+	return command.Outcome{More: !e.expire(c.Before) || !e.collectGarbage()}
+}
+
+func (e evaluator) expire(before seq.Timestamp) (done bool) {
+	for key := range e.view.Scan(e.before.expiring(before)) {
+		if e.fx.cost.Exceeds(stepLimit) {
+			return false
+		}
+		e.fx.state.ExpireFrom = []byte(key)
+		e.fx.delete(key)
+		if stored, _ := recall(e.view, outcomeKeyOf(key)); stored.at < before {
+			e.fx.delete(outcomeKeyOf(key))
+		} else {
+			e.fx.set(expiryKey(stored.at, outcomeKeyOf(key)), present)
+		}
+	}
+	return true
+}
+
+func (e evaluator) collectGarbage() (done bool) {
+	read := 0
+	for s := &e.fx.state; len(s.Garbage) > 0; s.Garbage = s.Garbage[1:] {
+		for key, value := range e.view.Scan(kv.Range{From: string(s.Garbage[0].From), To: string(s.Garbage[0].To)}) {
+			if e.fx.cost.Plus(kv.Cost{Bytes: read}).Exceeds(stepLimit) {
+				s.Garbage = slices.Clone(s.Garbage)
+				s.Garbage[0].From = []byte(key)
+				return false
+			}
+			read += len(value)
+			e.fx.delete(key)
+		}
+	}
+	return true
+}
+
+// NeedsSweep reports whether a Sweep of what was last needed before the given
+// time would find work.
+func (s *Shard) NeedsSweep(before seq.Timestamp) (needed bool, err error) {
+	err = s.read(func(r reader) error {
+		needed = len(r.state.Garbage) > 0
+		r.state.Clock = max(r.state.Clock, before) // the Sweep will bring its own clock
+		for range r.view.Scan(r.state.expiring(before)) {
+			needed = true
+			break
+		}
+		return nil
+	})
+	return needed, err
+}
