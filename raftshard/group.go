@@ -1,0 +1,186 @@
+package raftshard
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"example.com/seqstream/internal/notify"
+	"example.com/seqstream/raftshard/internal/logstore"
+	"example.com/seqstream/store"
+)
+
+// Group is this node's replica of one shard.
+type Group struct {
+	host      *Host
+	shard     *store.Shard
+	log       *slog.Logger
+	entries   *logstore.Log
+	snapshots *snapshots
+	transport *transport
+	raft      *raft.Raft
+
+	queue   queue
+	changed notify.Signal
+	// life ends when the group starts to close.
+	life    context.Context //nolint:containedctx // the group's lifetime, not a request's
+	end     context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// Start runs the group of shard number id. Only founders create a group; any
+// other member starts empty and without a vote, and waits to be added.
+func (h *Host) Start(id int, shard *store.Shard, founders []Member) (*Group, error) {
+	g := &Group{host: h, shard: shard, log: h.options.Log.With("shard", id), entries: h.logs.Log(uint16(id + 1))}
+	g.queue.ready = make(chan struct{}, 1)
+	g.life, g.end = context.WithCancel(context.Background())
+	g.transport = newTransport(g, id)
+	if err := g.startRaft(founders); err != nil {
+		g.end()
+		_ = g.transport.Close()
+		return nil, fmt.Errorf("start shard %d: %w", id, err)
+	}
+	observations := make(chan raft.Observation, 1)
+	g.raft.RegisterObserver(raft.NewObserver(observations, false, func(o *raft.Observation) bool {
+		_, leader := o.Data.(raft.LeaderObservation)
+		_, state := o.Data.(raft.RaftState)
+		return leader || state
+	}))
+	g.workers.Go(func() { g.followLeadership(observations) })
+	g.workers.Go(g.proposeLoop)
+	g.workers.Go(g.truncateLoop)
+	return g, nil
+}
+
+func (g *Group) startRaft(founders []Member) error {
+	cached, err := raft.NewLogCache(32, g.entries)
+	if err != nil {
+		return err
+	}
+	g.snapshots = &snapshots{shard: g.shard, entries: cached, log: g.log}
+	if err := alignLog(cached, g.shard.Durable()); err != nil {
+		return err
+	}
+	self, config := g.host.options.Self, g.raftConfig()
+	if _, last := g.entries.Bounds(); last == 0 && g.shard.Durable().Index == 0 && slices.Contains(founders, self) {
+		if err := g.bootstrap(config, founders); err != nil {
+			return err
+		}
+	}
+	if g.raft, err = raft.NewRaft(config, fsm{g}, cached, g.entries, g.snapshots, g.transport); err != nil {
+		return err
+	}
+	if len(founders) == 0 || founders[0] != self {
+		return nil
+	}
+	// A shorter timeout makes a follower check for a leader at once. So the first
+	// founder stands without waiting, which spreads the leaders of a new cluster.
+	sooner := g.raft.ReloadableConfig()
+	sooner.HeartbeatTimeout = g.host.options.ElectionTimeout
+	return g.raft.ReloadConfig(sooner)
+}
+
+func (g *Group) raftConfig() *raft.Config {
+	timeout := g.host.options.ElectionTimeout
+	config := raft.DefaultConfig()
+	config.LocalID = g.host.options.Self.id()
+	config.Logger = g.raftLogger()
+	config.LeaderLeaseTimeout = timeout
+	config.HeartbeatTimeout, config.ElectionTimeout = timeout+time.Millisecond, timeout+time.Millisecond
+	config.CommitTimeout = timeout / 5
+	config.MaxAppendEntries = 16
+	config.BatchApplyCh = true
+	config.ShutdownOnRemove = false
+	config.NoSnapshotRestoreOnStart = true
+	config.SnapshotThreshold = math.MaxUint64 // truncateLoop decides, by bytes too
+	return config
+}
+
+// raftLogger sends Raft's lines to the debug log: it reports each failed
+// heartbeat as an error, and the node has its own lines for what matters.
+func (g *Group) raftLogger() hclog.Logger {
+	if !g.log.Enabled(g.life, slog.LevelDebug) {
+		return hclog.NewNullLogger()
+	}
+	return hclog.FromStandardLogger(slog.NewLogLogger(g.log.Handler(), slog.LevelDebug), &hclog.LoggerOptions{Level: hclog.Debug})
+}
+
+// bootstrap writes the term and then the first entry. Raft's own function would
+// refuse to finish after a crash between the two, so it gets a blank term.
+func (g *Group) bootstrap(config *raft.Config, founders []Member) error {
+	var members raft.Configuration
+	for _, m := range founders {
+		members.Servers = append(members.Servers, raft.Server{Suffrage: raft.Voter, ID: m.id(), Address: m.address()})
+	}
+	return raft.BootstrapCluster(config, g.entries, blankTerm{g.entries}, g.snapshots, g.transport, members)
+}
+
+type blankTerm struct{ raft.StableStore }
+
+func (blankTerm) GetUint64([]byte) (uint64, error) { return 0, nil }
+
+// followLeadership wakes watchers, and has each new leader commit an entry of
+// its own term: until then it may lack writes that others acknowledged.
+func (g *Group) followLeadership(observations <-chan raft.Observation) {
+	retry := time.Tick(g.host.options.ElectionTimeout)
+	var known Member
+	for {
+		if _, leading := g.Leading(); !leading && g.raft.State() == raft.Leader {
+			_, _ = g.queue.push(nil) // if this is refused, or fails, retry comes round
+		}
+		if leader, term := g.Leader(); leader != known {
+			known = leader
+			g.log.Info("leader changed", "leader", leader.Node, "term", term)
+		}
+		select {
+		case <-g.life.Done():
+			return
+		case <-retry:
+		case <-observations:
+			g.changed.Wake()
+		}
+	}
+}
+
+// Shard returns the replica's store.
+func (g *Group) Shard() *store.Shard { return g.shard }
+
+// Leading reports whether this node leads the group and has applied everything
+// that earlier leaders committed. It may have been deposed without knowing, so
+// a linearizable read still needs [Group.Barrier].
+func (g *Group) Leading() (term uint64, ok bool) {
+	term = g.shard.Status().Position.Term
+	return term, g.raft.State() == raft.Leader && g.raft.CurrentTerm() == term
+}
+
+// Leader returns who leads as far as this node knows, or the zero Member, and
+// the latest term that it has seen.
+func (g *Group) Leader() (Member, uint64) {
+	for {
+		term := g.raft.CurrentTerm()
+		if _, id := g.raft.LeaderWithID(); g.raft.CurrentTerm() == term {
+			return parseMember(string(id)), term
+		}
+	}
+}
+
+// Watch sends on wake when records are published, and when the leader or the
+// schema changes, until stop is called. The channel needs room for one value.
+func (g *Group) Watch(wake chan<- struct{}) (stop func()) { return g.changed.Watch(wake) }
+
+// Close stops the group, and leaves its store open.
+func (g *Group) Close() error {
+	g.end()
+	_ = g.transport.Close() // first, since Raft waits for calls in flight
+	err := g.raft.Shutdown().Error()
+	g.workers.Wait()
+	g.changed.Wake()
+	return err
+}

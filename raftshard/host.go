@@ -1,0 +1,89 @@
+package raftshard
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"example.com/seqstream/raftshard/internal/logstore"
+	"example.com/seqstream/seq"
+)
+
+// Member is a node in one life of its data directory. A node that loses its
+// disk has forgotten its votes and its log, so it comes back as someone else.
+type Member struct {
+	Node        int    `json:"node"`
+	Incarnation string `json:"incarnation"`
+}
+
+func (m Member) String() string { return strconv.Itoa(m.Node) + "-" + m.Incarnation }
+
+// A member's name is both its Raft id and its Raft address, so no network
+// address is ever stored in a log.
+func (m Member) id() raft.ServerID           { return raft.ServerID(m.String()) }
+func (m Member) address() raft.ServerAddress { return raft.ServerAddress(m.String()) }
+
+// parseMember returns the zero Member for an empty name.
+func parseMember(name string) Member {
+	node, incarnation, _ := strings.Cut(name, "-")
+	number, _ := strconv.Atoi(node)
+	return Member{number, incarnation}
+}
+
+// Network reaches the other members.
+type Network interface {
+	// Dial returns a connection that exactly this member passes to the Accept
+	// of its group for the shard.
+	Dial(ctx context.Context, to Member, shard int) (net.Conn, error)
+	// Reachable reports, without waiting, whether the member answered lately.
+	Reachable(Member) bool
+}
+
+// Options configure a Host. Those after OnFailure have defaults.
+type Options struct {
+	Self    Member
+	Network Network
+	Log     *slog.Logger
+	// OnFailure hears that the Raft log cannot be written. The node must stop.
+	OnFailure func(error)
+
+	// ElectionTimeout is how long a leader may be silent.
+	ElectionTimeout time.Duration
+	// TrailingEntries and TrailingBytes bound the log that each group keeps for
+	// followers that are behind. One that needs more gets a snapshot.
+	TrailingEntries, TrailingBytes int
+	// Now is the clock that commit timestamps start from.
+	Now func() time.Time
+}
+
+// Host is what the groups of one node share.
+type Host struct {
+	options Options
+	logs    *logstore.Store
+}
+
+// OpenHost opens or creates the file that holds the node's Raft logs.
+func OpenHost(path string, options Options) (*Host, error) {
+	options.ElectionTimeout = cmp.Or(options.ElectionTimeout, 500*time.Millisecond)
+	options.TrailingEntries = cmp.Or(options.TrailingEntries, 8192)
+	options.TrailingBytes = cmp.Or(options.TrailingBytes, 16<<20)
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	logs, err := logstore.Open(path, options.OnFailure)
+	if err != nil {
+		return nil, err
+	}
+	return &Host{options, logs}, nil
+}
+
+// Close must come after every group is closed.
+func (h *Host) Close() error { return h.logs.Close() }
+
+func (h *Host) now() seq.Timestamp { return seq.Timestamp(h.options.Now().UnixNano()) }

@@ -1,0 +1,141 @@
+package logstore
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/hashicorp/raft"
+)
+
+// Log is one group's raft.LogStore and raft.StableStore. It has no gaps.
+type Log struct {
+	store *Store
+	group uint16
+
+	mu    sync.Mutex
+	first uint64
+	sizes []int // of each entry from first on
+}
+
+func (l *Log) stored(index uint64) uint64 { return uint64(l.group)<<indexBits | index }
+
+// note records an entry that is in the file.
+func (l *Log) note(index uint64, size int) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.sizes) == 0 {
+		l.first = index
+	}
+	if want := l.first + uint64(len(l.sizes)); index != want {
+		return fmt.Errorf("the Raft log of group %d has entry %d where %d belongs", l.group, index, want)
+	}
+	l.sizes = append(l.sizes, size)
+	return nil
+}
+
+// Bounds returns the first and last index, or zeros for an empty log.
+func (l *Log) Bounds() (first, last uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.sizes) == 0 {
+		return 0, 0
+	}
+	return l.first, l.first + uint64(len(l.sizes)) - 1
+}
+
+// Tail returns how many of the last entries fit within both limits, and whether
+// that is all of them.
+func (l *Log) Tail(maxEntries, maxBytes int) (entries int, all bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, size := range slices.Backward(l.sizes) {
+		if maxBytes -= size; maxBytes < 0 || entries == maxEntries {
+			return entries, false
+		}
+		entries++
+	}
+	return entries, true
+}
+
+// FirstIndex implements raft.LogStore.
+func (l *Log) FirstIndex() (uint64, error) {
+	first, _ := l.Bounds()
+	return first, nil
+}
+
+// LastIndex implements raft.LogStore.
+func (l *Log) LastIndex() (uint64, error) {
+	_, last := l.Bounds()
+	return last, nil
+}
+
+// GetLog implements raft.LogStore.
+func (l *Log) GetLog(index uint64, entry *raft.Log) error {
+	err := l.store.bolt.GetLog(l.stored(index), entry)
+	entry.Index &= indexMask
+	return err
+}
+
+// StoreLog implements raft.LogStore.
+func (l *Log) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
+
+// StoreLogs implements raft.LogStore. It returns once the entries are synced.
+func (l *Log) StoreLogs(entries []*raft.Log) error {
+	w := write{make([]*raft.Log, len(entries)), make(chan error, 1)}
+	for i, entry := range entries {
+		renumbered := *entry
+		renumbered.Index = l.stored(entry.Index)
+		w.entries[i] = &renumbered
+	}
+	l.store.writes <- w
+	if err := <-w.done; err != nil {
+		return err
+	}
+	var err error
+	for _, entry := range entries {
+		err = errors.Join(err, l.note(entry.Index, len(entry.Data)))
+	}
+	return l.store.checked(err)
+}
+
+// DeleteRange implements raft.LogStore. The range must reach an end of the log.
+func (l *Log) DeleteRange(from, through uint64) error {
+	if err := l.store.checked(l.store.bolt.DeleteRange(l.stored(from), l.stored(through))); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	end := l.first + uint64(len(l.sizes))
+	switch {
+	case through < l.first || from >= end:
+	case from <= l.first:
+		next := min(through+1, end)
+		l.first, l.sizes = next, slices.Clone(l.sizes[next-l.first:])
+	default:
+		l.sizes = l.sizes[:from-l.first]
+	}
+	return nil
+}
+
+func (l *Log) key(name []byte) []byte {
+	return append(binary.BigEndian.AppendUint16(nil, l.group), name...)
+}
+
+// Set implements raft.StableStore.
+func (l *Log) Set(key, value []byte) error {
+	return l.store.checked(l.store.bolt.Set(l.key(key), value))
+}
+
+// Get implements raft.StableStore.
+func (l *Log) Get(key []byte) ([]byte, error) { return l.store.bolt.Get(l.key(key)) }
+
+// SetUint64 implements raft.StableStore.
+func (l *Log) SetUint64(key []byte, value uint64) error {
+	return l.store.checked(l.store.bolt.SetUint64(l.key(key), value))
+}
+
+// GetUint64 implements raft.StableStore.
+func (l *Log) GetUint64(key []byte) (uint64, error) { return l.store.bolt.GetUint64(l.key(key)) }

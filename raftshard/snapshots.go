@@ -1,0 +1,150 @@
+package raftshard
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"example.com/seqstream/store"
+)
+
+// The two snapshots that Raft can ask for.
+const (
+	// checkpointID is the last checkpoint, with its bytes made on demand.
+	checkpointID = "checkpoint"
+	// installedID is what a sink has just installed. Nothing is left to read.
+	installedID = "installed"
+)
+
+// snapshots is a raft.SnapshotStore that stores nothing. A checkpoint records
+// its index, term and configuration, so the last one is the snapshot.
+type snapshots struct {
+	shard    *store.Shard
+	entries  raft.LogStore
+	log      *slog.Logger
+	lastSent atomic.Pointer[time.Time]
+}
+
+func metaOf(id string, at store.Position) *raft.SnapshotMeta {
+	return &raft.SnapshotMeta{
+		Version: raft.SnapshotVersionMax, ID: id, Index: at.Index, Term: at.Term,
+		Configuration: raft.DecodeConfiguration(at.Membership), ConfigurationIndex: at.MembershipIndex,
+	}
+}
+
+func (s *snapshots) List() ([]*raft.SnapshotMeta, error) {
+	at := s.shard.Durable()
+	if at.Index == 0 {
+		return nil, nil
+	}
+	return []*raft.SnapshotMeta{metaOf(checkpointID, at)}, nil
+}
+
+// Open labels a transfer with the checkpoint that it pins, which may be newer
+// than the one that List gave.
+func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	if id == installedID {
+		return metaOf(id, s.shard.Durable()), io.NopCloser(strings.NewReader("")), nil
+	}
+	pinned, err := s.shard.Snapshot()
+	if err != nil {
+		return nil, nil, err
+	}
+	meta := metaOf(id, pinned.Position())
+	if meta.Size, err = pinned.Size(); err != nil {
+		return nil, nil, errors.Join(err, pinned.Close())
+	}
+	reader, writer := io.Pipe()
+	out := &outgoing{PipeReader: reader, snapshots: s, done: make(chan struct{})}
+	go func() {
+		defer close(out.done)
+		writer.CloseWithError(errors.Join(pinned.Send(writer), pinned.Close()))
+	}()
+	return meta, out, nil
+}
+
+func (s *snapshots) sentWithin(period time.Duration) bool {
+	last := s.lastSent.Load()
+	return last != nil && time.Since(*last) < period
+}
+
+// outgoing is a snapshot on its way to a follower.
+type outgoing struct {
+	*io.PipeReader
+	snapshots *snapshots
+	done      chan struct{}
+}
+
+func (o *outgoing) Read(p []byte) (int, error) {
+	o.snapshots.lastSent.Store(new(time.Now()))
+	return o.PipeReader.Read(p)
+}
+
+func (o *outgoing) Close() error {
+	err := o.PipeReader.Close()
+	<-o.done
+	return err
+}
+
+func (s *snapshots) Create(raft.SnapshotVersion, uint64, uint64, raft.Configuration, uint64, raft.Transport) (raft.SnapshotSink, error) {
+	return &sink{snapshots: s}, nil
+}
+
+// sink installs the bytes written to it. Raft also makes one for each local
+// snapshot, and that one gets none.
+type sink struct {
+	snapshots *snapshots
+	pipe      *io.PipeWriter
+	result    chan error
+}
+
+func (*sink) ID() string { return installedID }
+
+func (s *sink) Write(p []byte) (int, error) {
+	if s.pipe == nil {
+		var reader *io.PipeReader
+		reader, s.pipe = io.Pipe()
+		s.result = make(chan error, 1)
+		go func() {
+			err := s.snapshots.shard.Install(reader)
+			reader.CloseWithError(err)
+			s.result <- err
+		}()
+	}
+	return s.pipe.Write(p)
+}
+
+// Close returns with the snapshot durable, as Raft is about to assume.
+func (s *sink) Close() error {
+	if s.pipe == nil {
+		return nil
+	}
+	if err := s.finish(nil); err != nil {
+		return err
+	}
+	at := s.snapshots.shard.Durable()
+	s.snapshots.log.Info("installed a snapshot", "index", at.Index)
+	return alignLog(s.snapshots.entries, at)
+}
+
+func (s *sink) Cancel() error {
+	if s.pipe != nil {
+		_ = s.finish(errors.New("the transfer was cut short"))
+	}
+	return nil
+}
+
+func (s *sink) finish(cause error) error {
+	s.pipe.CloseWithError(cause)
+	s.pipe = nil
+	err := <-s.result
+	if err != nil {
+		s.snapshots.log.Warn("did not install a snapshot", "error", err)
+	}
+	return err
+}

@@ -1,0 +1,104 @@
+package raftshard
+
+import (
+	"context"
+	"io"
+	"net"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// transport is Raft's TCP transport on connections that the node provides.
+// Embedding the concrete type keeps pre-vote, an optional interface.
+type transport struct {
+	*raft.NetworkTransport
+	streams *streams
+}
+
+func newTransport(g *Group, shard int) *transport {
+	s := &streams{group: g, shard: shard, accepted: make(chan net.Conn)}
+	return &transport{raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: s, Logger: g.raftLogger(), MaxPool: 2, Timeout: 10 * time.Second,
+	}), s}
+}
+
+func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	return t.patiently(to, t.NetworkTransport.AppendEntries(id, to, req, resp))
+}
+
+func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
+	return t.patiently(to, t.NetworkTransport.InstallSnapshot(id, to, req, resp, data))
+}
+
+// patiently holds a failure back while the member is down. Raft doubles its
+// pause with each one, up to ten seconds that a returning member would wait.
+func (t *transport) patiently(to raft.ServerAddress, err error) error {
+	g := t.streams.group
+	for waited := time.Duration(0); err != nil && waited < 5*time.Minute; waited += 100 * time.Millisecond {
+		if g.host.options.Network.Reachable(parseMember(string(to))) {
+			break
+		}
+		select {
+		case <-g.life.Done():
+			return err
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+	return err
+}
+
+// Accept hands the group a connection that a member dialled.
+func (g *Group) Accept(conn net.Conn) {
+	select {
+	case g.transport.streams.accepted <- g.own(conn):
+	case <-g.life.Done():
+	}
+}
+
+// own closes conn when the group does. Raft's transport leaves its connections
+// open, with goroutines blocked on them.
+func (g *Group) own(conn net.Conn) net.Conn {
+	return ownedConn{conn, context.AfterFunc(g.life, func() { _ = conn.Close() })}
+}
+
+type ownedConn struct {
+	net.Conn
+	release func() bool
+}
+
+func (c ownedConn) Close() error {
+	c.release()
+	return c.Conn.Close()
+}
+
+// streams is a raft.StreamLayer, and its own address.
+type streams struct {
+	group    *Group
+	shard    int
+	accepted chan net.Conn
+}
+
+func (s *streams) Dial(to raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(s.group.life, timeout)
+	defer cancel()
+	conn, err := s.group.host.options.Network.Dial(ctx, parseMember(string(to)), s.shard)
+	if err != nil {
+		return nil, err
+	}
+	return s.group.own(conn), nil
+}
+
+func (s *streams) Accept() (net.Conn, error) {
+	select {
+	case conn := <-s.accepted:
+		return conn, nil
+	case <-s.group.life.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (*streams) Close() error     { return nil }
+func (s *streams) Addr() net.Addr { return s }
+func (*streams) Network() string  { return "seqstream" }
+func (s *streams) String() string { return s.group.host.options.Self.String() }

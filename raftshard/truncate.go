@@ -1,0 +1,77 @@
+package raftshard
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"example.com/seqstream/store"
+)
+
+const (
+	// minTrailing keeps a follower that is only in-flight entries behind from
+	// needing a snapshot, however large those are.
+	minTrailing = 4 * maxInFlight
+	// A follower needs the log from its snapshot on. So truncation waits for
+	// transferGrace after a transfer, until the log is transferSlack times its size.
+	transferGrace = 30 * time.Second
+	transferSlack = 32
+)
+
+// truncateLoop halves the log whenever it reaches twice the trailing limits.
+// Raft's own settings count only entries, which differ in size a million times.
+func (g *Group) truncateLoop() {
+	options := &g.host.options
+	for tick := time.Tick(options.ElectionTimeout); ; {
+		select {
+		case <-g.life.Done():
+			return
+		case <-tick:
+		}
+		slack := 2
+		if g.snapshots.sentWithin(transferGrace) {
+			slack = transferSlack
+		}
+		first, last := g.entries.Bounds()
+		if _, fits := g.entries.Tail(slack*options.TrailingEntries, slack*options.TrailingBytes); fits || last-first < 2*minTrailing {
+			continue
+		}
+		if err := g.truncate(); err != nil {
+			g.log.Debug("could not truncate the Raft log", "error", err)
+		}
+	}
+}
+
+func (g *Group) truncate() error {
+	keep, _ := g.entries.Tail(g.host.options.TrailingEntries, g.host.options.TrailingBytes)
+	config := g.raft.ReloadableConfig()
+	config.TrailingLogs = uint64(max(keep, minTrailing))
+	if err := g.raft.ReloadConfig(config); err != nil {
+		return err
+	}
+	return g.await(g.raft.Snapshot())
+}
+
+// alignLog applies Raft's rule for a log that meets a snapshot: keep it if it
+// holds the snapshot's last entry or starts right after, and else discard it.
+// It runs after an install, and at startup in case a crash came in between.
+func alignLog(entries raft.LogStore, checkpoint store.Position) error {
+	first, err := entries.FirstIndex()
+	if err != nil {
+		return err
+	}
+	last, err := entries.LastIndex()
+	switch {
+	case err != nil || last == 0 || first == checkpoint.Index+1:
+		return err
+	case first > checkpoint.Index:
+		return fmt.Errorf("the Raft log starts at entry %d, but the store has only reached %d; part of the data directory is missing", first, checkpoint.Index)
+	case last >= checkpoint.Index:
+		var entry raft.Log
+		if err := entries.GetLog(checkpoint.Index, &entry); err != nil || entry.Term == checkpoint.Term {
+			return err
+		}
+	}
+	return entries.DeleteRange(first, last)
+}
