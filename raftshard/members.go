@@ -9,7 +9,7 @@ import (
 // Replica is a member's place in a group.
 type Replica struct {
 	Member
-	Voter bool
+	Voter bool `json:"voter"`
 }
 
 // Replicas returns the group's latest configuration.

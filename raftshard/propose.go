@@ -92,14 +92,10 @@ func (g *Group) Propose(ctx context.Context, commands [][]byte) ([]command.Outco
 	case result := <-p.done:
 		return result.outcomes, result.err
 	case <-ctx.Done():
-		return nil, outcomeUnknown(ctx.Err())
+		return nil, api.Unknown(ctx.Err())
 	case <-g.life.Done(): // Raft may never answer what it had queued
-		return nil, outcomeUnknown(raft.ErrRaftShutdown)
+		return nil, api.Unknown(raft.ErrRaftShutdown)
 	}
-}
-
-func outcomeUnknown(cause error) error {
-	return api.Errorf(api.OutcomeUnknown, "the write may or may not have committed (%v); retry with the same idempotency key", cause)
 }
 
 // Barrier returns once the store holds every write that was acknowledged before
@@ -151,14 +147,14 @@ func resultOf(future raft.ApplyFuture, commands int) applied {
 	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
 		return applied{err: ErrNotLeader}
 	case err != nil:
-		return applied{err: outcomeUnknown(err)}
+		return applied{err: api.Unknown(err)}
 	}
 	result, _ := future.Response().(applied)
 	if result.err != nil {
-		return applied{err: outcomeUnknown(result.err)}
+		return applied{err: api.Unknown(result.err)}
 	}
 	if len(result.outcomes) != commands {
-		return applied{err: outcomeUnknown(errors.New("a snapshot overtook its entry"))}
+		return applied{err: api.Unknown(errors.New("a snapshot overtook its entry"))}
 	}
 	return result
 }

@@ -10,6 +10,7 @@ import (
 
 	"example.com/seqstream/internal/document"
 	"example.com/seqstream/internal/limits"
+	"example.com/seqstream/internal/suggest"
 )
 
 // Table and event names are Kafka topic names. Only events may hold a dot, so
@@ -106,7 +107,7 @@ func (p *problems) checkTable(where path, t Table) {
 		p.add(where, "of the store's own fields, only _id can be a shard key")
 	case t.Fields == nil:
 	case !declared:
-		p.add(where, "there is no field %q%s", t.ShardBy, suggest(t.ShardBy, sortedNames(t.Fields)))
+		p.add(where, "there is no field %q%s", t.ShardBy, suggest.Closest(t.ShardBy, sortedNames(t.Fields)))
 	case field.kind != kindString && field.kind != kindInt64:
 		p.add(where, "field %q must be string or int64, not %s", t.ShardBy, field)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"example.com/seqstream/internal/document"
 	"example.com/seqstream/internal/limits"
+	"example.com/seqstream/internal/suggest"
 )
 
 // Parse reads and checks a schema file in YAML or JSON. The error has a line
@@ -87,7 +88,7 @@ func (d *decoder) settings(where path, node *yaml.Node, known ...string) iter.Se
 	return func(yield func(string, *yaml.Node) bool) {
 		for key, value := range d.entries(where, node) {
 			if !slices.Contains(known, key) {
-				d.add(where.at(key), "unknown key%s", suggest(key, known))
+				d.add(where.at(key), "unknown key%s", suggest.Closest(key, known))
 			} else if !yield(key, value) {
 				return
 			}
@@ -170,13 +171,13 @@ func (d *decoder) fieldType(where path, node *yaml.Node) Type {
 		}
 		return Union(members...)
 	default:
-		d.add(where, "unknown type %q%s", name, suggest(name, compoundKinds))
+		d.add(where, "unknown type %q%s", name, suggest.Closest(name, compoundKinds))
 		return Type{}
 	}
 }
 
 func suggestType(name string) string {
-	if hint := suggest(name, plainKinds); hint != "" {
+	if hint := suggest.Closest(name, plainKinds); hint != "" {
 		return hint
 	}
 	return "; the types are " + join(plainKinds, func(k kind) string { return string(k) }, ", ")

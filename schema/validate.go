@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"example.com/seqstream/internal/document"
+	"example.com/seqstream/internal/suggest"
 )
 
 // Validate checks a JSON object, with placeholders resolved and without the
@@ -43,7 +44,7 @@ func (f Fields) match(object string) *mismatch {
 	for name, value := range document.Members(object) {
 		t, declared := f[name]
 		if !declared {
-			return &mismatch{"." + name, func() string { return "is not in the schema" + suggest(name, sortedNames(f)) }}
+			return &mismatch{"." + name, func() string { return "is not in the schema" + suggest.Closest(name, sortedNames(f)) }}
 		}
 		if bad := t.match(value); bad != nil {
 			return bad.under("." + name)

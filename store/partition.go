@@ -7,13 +7,20 @@ import (
 
 // Partition is a shard's part of one topic. It holds committed records only.
 type Partition struct {
-	log *partlog.Log
+	topic catalog.ID
+	log   *partlog.Log
 }
 
 // Partition returns the shard's part of a topic, if it has that topic.
 func (s *Shard) Partition(topic catalog.ID) (Partition, bool) {
 	log := s.published.Load().logs[topic]
-	return Partition{log}, log != nil && s.failed() == nil
+	return Partition{topic, log}, log != nil && s.failed() == nil
+}
+
+// Holds reports whether p is still the shard's part of its topic.
+func (s *Shard) Holds(p Partition) bool {
+	current, ok := s.Partition(p.topic)
+	return ok && current == p
 }
 
 // Epoch returns the Kafka leader epoch of a Raft term.

@@ -14,7 +14,7 @@ type Mutation struct {
 	ShardKey       string         `json:"shardKey,omitzero"`
 	IdempotencyKey string         `json:"idempotencyKey,omitzero"`
 	Session        Session        `json:"session,omitzero"`
-	Ops            []Op           `json:"ops"`
+	Ops            Ops            `json:"ops"`
 	Return         jsontext.Value `json:"return,omitzero"`
 }
 
@@ -52,7 +52,7 @@ type Commit struct {
 // Batch is several mutations, each committed on its own. They stay undecoded
 // so that a malformed one fails alone.
 type Batch struct {
-	Mutations []jsontext.Value `json:"mutations"`
+	Mutations Mutations `json:"mutations"`
 }
 
 // BatchReply has one Result for each mutation of a Batch.
@@ -103,3 +103,24 @@ type Shard struct {
 	Replicas  []int   `json:"replicas"`
 	CommitSeq seq.Seq `json:"commitSeq"`
 }
+
+// Replicas is one node's own account of what it holds.
+type Replicas struct {
+	Node     int       `json:"node"`
+	Replicas []Replica `json:"replicas"`
+}
+
+// Replica is a node's copy of a shard. Shard -1 is the metadata group.
+type Replica struct {
+	Shard     int     `json:"shard"`
+	Leading   bool    `json:"leading"`
+	Term      uint64  `json:"term"`
+	Applied   uint64  `json:"applied"`
+	CommitSeq seq.Seq `json:"commitSeq"`
+	// Digest is equal on replicas that have applied the same commands.
+	Digest string `json:"digest,omitzero"`
+}
+
+// ClusterHeader carries the id of the cluster that a request is meant for. A
+// node of another cluster answers 421 and does nothing.
+const ClusterHeader = "Seqstream-Cluster"

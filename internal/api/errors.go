@@ -74,6 +74,11 @@ func Errorf(code Code, format string, args ...any) *Error {
 	return &Error{code, fmt.Sprintf(format, args...)}
 }
 
+// Unknown is the error for a write whose answer was lost.
+func Unknown(cause error) *Error {
+	return Errorf(OutcomeUnknown, "the write may or may not have committed (%v); retry with the same idempotency key", cause)
+}
+
 // AsError returns the Error in err's chain, or else err as an internal fault.
 func AsError(err error) *Error {
 	if known, ok := errors.AsType[*Error](err); ok {

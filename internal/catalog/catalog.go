@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"example.com/seqstream/internal/suggest"
 	"example.com/seqstream/schema"
 )
 
@@ -53,6 +54,14 @@ func (c *Catalog) Table(name string) (Table, bool) {
 
 // TableNames returns the tables in order.
 func (c *Catalog) TableNames() []string { return slices.Sorted(maps.Keys(c.Tables)) }
+
+// SuggestTable returns a hint to follow the message that there is no such table.
+func (c *Catalog) SuggestTable(name string) string {
+	if len(c.Tables) == 0 {
+		return "; apply a schema first"
+	}
+	return suggest.Closest(name, c.TableNames())
+}
 
 // TopicNames returns the topics in order.
 func (c *Catalog) TopicNames() []string { return slices.Sorted(maps.Keys(c.Topics)) }

@@ -99,7 +99,7 @@ func (m *Mutation) write(w *codec.Writer) {
 	w.Int(m.BeganMicros)
 	w.Count(len(m.Ops))
 	for i := range m.Ops {
-		m.Ops[i].write(w)
+		m.Ops[i].Write(w)
 	}
 }
 
@@ -114,7 +114,8 @@ func (m *Mutation) read(r *codec.Reader) {
 	}
 }
 
-func (op *Op) write(w *codec.Writer) {
+// Write appends the op's stored form.
+func (op *Op) Write(w *codec.Writer) {
 	w.Byte(byte(op.Kind))
 	w.Text(op.Target)
 	w.Text(op.ID)

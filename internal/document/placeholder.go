@@ -14,7 +14,7 @@ func Resolve(value, stamp string) string {
 		if object == Placeholder {
 			return stamp, true
 		}
-		return literal(object)
+		return Unwrap(object)
 	})
 }
 
@@ -25,20 +25,24 @@ func Escape(value, marker string) string {
 		if object == marker {
 			return Placeholder, true
 		}
-		if _, ok := literal(object); ok || object == Placeholder {
-			return literalPrefix + object + "}", true
+		if _, ok := Unwrap(object); ok || object == Placeholder {
+			return Literal(object), true
 		}
 		return "", false
 	})
 }
 
-// literal returns X if object is exactly {"$literal": X}.
-func literal(object string) (string, bool) {
-	if !strings.HasPrefix(object, literalPrefix) {
-		return "", false
+// Literal returns {"$literal": value}.
+func Literal(value string) string { return literalPrefix + value + "}" }
+
+// Unwrap returns X if value is exactly {"$literal": X}, and else value.
+func Unwrap(value string) (_ string, wrapped bool) {
+	if strings.HasPrefix(value, literalPrefix) {
+		if inner := Field(value, "$literal").Raw; len(literalPrefix)+len(inner)+len("}") == len(value) {
+			return inner, true
+		}
 	}
-	inner := Field(object, "$literal").Raw
-	return inner, len(literalPrefix)+len(inner)+len("}") == len(object)
+	return value, false
 }
 
 // rewrite offers replace each object that might be special, outermost first.

@@ -13,6 +13,8 @@ const (
 	DocumentDepth = 64
 	// KeyBytes bounds an _id, a shard key and an idempotency key.
 	KeyBytes = 512
+	// EventKeyAndHeaderBytes bounds all of an event but its value.
+	EventKeyAndHeaderBytes = 64 << 10
 )
 
 // Mutations. What is written counts documents, before-images, index entries

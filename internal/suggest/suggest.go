@@ -1,4 +1,5 @@
-package schema
+// Package suggest offers the word that a misspelt one was meant to be.
+package suggest
 
 import (
 	"fmt"
@@ -9,9 +10,9 @@ import (
 	"example.com/seqstream/internal/limits"
 )
 
-// suggest returns a hint that names the known word closest to a misspelt one,
+// Closest returns a hint that names the known word closest to a misspelt one,
 // or nothing if none is close.
-func suggest[S ~string](word string, known []S) string {
+func Closest[S ~string](word string, known []S) string {
 	if len(word) > limits.NameBytes {
 		return ""
 	}

@@ -1,0 +1,105 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+	"time"
+
+	"example.com/seqstream/internal/limits"
+)
+
+// Config describes a node. Only Dir is required.
+type Config struct {
+	// Dir holds the node's data. It is created if need be.
+	Dir string
+	// ID is the node's number, from 1. The default is the number that Dir was
+	// made with, or 1.
+	ID int
+
+	// HTTP, Kafka and Peer are the addresses to listen on. The defaults are
+	// 127.0.0.1:9080, :9092 and :9081. Port 0 picks a free port.
+	HTTP, Kafka, Peer string
+	// AdvertiseHTTP, AdvertiseKafka and AdvertisePeer are the addresses that
+	// others are told to use. They default to the listening addresses, and are
+	// required where those have no host.
+	AdvertiseHTTP, AdvertiseKafka, AdvertisePeer string
+
+	// Peers gives the peer address of each node of the cluster, this one
+	// included. Without it, a new node forms a cluster of its own. It also gives
+	// the default for Peer.
+	Peers map[int]string
+	// Shards is fixed when the cluster is made. The default is 4.
+	Shards int
+
+	// ElectionTimeout is how long a leader may be silent before another takes
+	// over. The default is 500 ms.
+	ElectionTimeout time.Duration
+	// IdempotencyWindow is how long a mutation's outcome is remembered for
+	// retries: at least a minute, and by default 24 hours.
+	IdempotencyWindow time.Duration
+
+	// Logger defaults to slog.Default.
+	Logger *slog.Logger
+}
+
+const maxNodeID = 1<<31 - 1 // a Kafka broker id
+
+func (c Config) withDefaults() Config {
+	c.HTTP = cmp.Or(c.HTTP, "127.0.0.1:9080")
+	c.Kafka = cmp.Or(c.Kafka, "127.0.0.1:9092")
+	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, 500*time.Millisecond)
+	c.IdempotencyWindow = cmp.Or(c.IdempotencyWindow, 24*time.Hour)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	return c
+}
+
+func (c *Config) check() error {
+	switch {
+	case c.Dir == "":
+		return errors.New("a node needs a data directory")
+	case c.ID < 0 || c.ID > maxNodeID:
+		return fmt.Errorf("a node id is from 1 to %d, not %d", maxNodeID, c.ID)
+	case c.Shards < 0 || c.Shards > limits.Shards:
+		return fmt.Errorf("a cluster has 1 to %d shards, not %d", limits.Shards, c.Shards)
+	case c.ElectionTimeout < 50*time.Millisecond:
+		return errors.New("the election timeout must be at least 50ms")
+	case c.IdempotencyWindow < time.Minute:
+		return errors.New("the idempotency window must be at least a minute, to outlast a client's retries")
+	case c.ID != 0 && len(c.Peers) > 0 && c.Peers[c.ID] == "":
+		return notAmongPeers(c.ID)
+	}
+	owners := make(map[string]int)
+	for id, address := range c.Peers {
+		if id < 1 || id > maxNodeID {
+			return fmt.Errorf("a peer's id is from 1 to %d, not %d", maxNodeID, id)
+		}
+		if other := owners[address]; other != 0 {
+			return fmt.Errorf("peers %d and %d have the same address, %s", min(id, other), max(id, other), address)
+		}
+		if err := checkReachable(address); err != nil {
+			return fmt.Errorf("peer %d: %w", id, err)
+		}
+		owners[address] = id
+	}
+	return nil
+}
+
+func notAmongPeers(id int) error {
+	return fmt.Errorf("this is node %d, which is not among the peers; list every node, this one too", id)
+}
+
+// checkReachable refuses an address that another machine could not dial.
+func checkReachable(address string) error {
+	host, port, err := net.SplitHostPort(address)
+	if number, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || number == 0 {
+		return fmt.Errorf("%q is not HOST:PORT", address)
+	}
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		return fmt.Errorf("%s names no host that others can reach", address)
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/seqstream/broker/internal/peer"
+	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/command"
+	"example.com/seqstream/store"
+)
+
+var (
+	proposeCall = call[[][]byte, []command.Outcome]{"propose", true, (*Cluster).servePropose}
+	getCall     = call[store.GetRequest, jsontext.Value]{"get", false, (*Cluster).serveGet}
+	changesCall = call[awaitedChanges, api.Changes]{"changes", false, (*Cluster).serveChanges}
+)
+
+func (c *Cluster) handleCalls() {
+	peer.Handle(c.options.Server, c.nodeName(c.options.Self.Node), reportCall, func(context.Context, struct{}) (*report, error) {
+		return c.ownReport(), nil
+	})
+	proposeCall.handle(c)
+	getCall.handle(c)
+	changesCall.handle(c)
+	catalogCall.handle(c)
+	applySchemaCall.handle(c)
+}
+
+// Propose commits encoded commands on a shard, in order and in one entry. After
+// any error but outcome_unknown, none of them has committed.
+func (c *Cluster) Propose(ctx context.Context, shard int, commands [][]byte) ([]command.Outcome, error) {
+	return proposeCall.onLeader(ctx, c, shard, commands)
+}
+
+func (*Cluster) servePropose(ctx context.Context, s *shard, commands [][]byte) ([]command.Outcome, error) {
+	return s.group.Propose(ctx, commands)
+}
+
+// proposeHere commits one command on a shard that this node leads.
+func (s *shard) proposeHere(ctx context.Context, cmd command.Command) (command.Outcome, error) {
+	return only(s.group.Propose(ctx, [][]byte{command.Encode(cmd)}))
+}
+
+func only(outcomes []command.Outcome, err error) (command.Outcome, error) {
+	if err != nil {
+		return command.Outcome{}, err
+	}
+	return outcomes[0], nil
+}
+
+// Get reads one document, linearizably.
+func (c *Cluster) Get(ctx context.Context, shard int, req store.GetRequest) (jsontext.Value, error) {
+	return getCall.onLeader(ctx, c, shard, req)
+}
+
+func (*Cluster) serveGet(ctx context.Context, s *shard, req store.GetRequest) (jsontext.Value, error) {
+	if err := s.group.Barrier(ctx); err != nil {
+		return nil, err
+	}
+	return s.store.Get(req)
+}
+
+type awaitedChanges struct {
+	store.ChangesRequest
+	WaitMillis int64 `json:"waitMs"`
+}
+
+// Changes reads a page of changes, linearizably. If there is none, it waits for
+// one, up to wait or until the leader changes.
+func (c *Cluster) Changes(ctx context.Context, shard int, req store.ChangesRequest, wait time.Duration) (api.Changes, error) {
+	return changesCall.onLeader(ctx, c, shard, awaitedChanges{req, wait.Milliseconds()})
+}
+
+func (c *Cluster) serveChanges(ctx context.Context, s *shard, req awaitedChanges) (api.Changes, error) {
+	if err := s.group.Barrier(ctx); err != nil {
+		return api.Changes{}, err
+	}
+	wake := make(chan struct{}, 1)
+	defer s.group.Watch(wake)()
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(req.WaitMillis)*time.Millisecond)
+	defer cancel()
+	for {
+		page, err := s.store.Changes(req.ChangesRequest)
+		if _, leading := s.group.Leading(); err != nil || len(page.Rows) > 0 || page.More || !leading {
+			return page, err
+		}
+		req.After = page.Cursor
+		select {
+		case <-wake:
+		case <-ctx.Done():
+			return page, nil
+		case <-c.life.Done():
+			return page, nil
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"example.com/seqstream/broker/internal/peer"
+	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/route"
+	"example.com/seqstream/raftshard"
+)
+
+const (
+	// patienceTimeouts is how many election timeouts a request waits for a leader.
+	patienceTimeouts = 10
+	retryEvery       = 20 * time.Millisecond
+	// handoverGrace lets a deposed leader's last replies arrive.
+	handoverGrace = 200 * time.Millisecond
+)
+
+// reign is the latest leader that a shard is known to have had.
+type reign struct {
+	leader int
+	term   uint64
+	// over ends calls to a leader that was replaced, and may never answer.
+	over context.Context //nolint:containedctx // the reign's lifetime
+	end  context.CancelFunc
+}
+
+func newReign(leader int, term uint64) *reign {
+	r := &reign{leader: leader, term: term}
+	r.over, r.end = context.WithCancel(context.Background())
+	return r
+}
+
+// reignOf returns the shard's latest reign, whose term never falls, and whether
+// it seems to go on.
+func (c *Cluster) reignOf(s *shard) (_ *reign, current bool) {
+	var leader int
+	var term uint64
+	if s.group != nil {
+		var member raftshard.Member
+		member, term = s.group.Leader()
+		leader = member.Node
+	}
+	if leader == 0 { // not a member, or cut off from the leader
+		term = 0
+		for _, r := range c.peers {
+			if last := r.report(); last.up && last.Replicas[s.id].Leading && last.Replicas[s.id].Term > term {
+				leader, term = r.node, last.Replicas[s.id].Term
+			}
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if term > s.reign.term || term == s.reign.term && leader != 0 && s.reign.leader == 0 {
+		time.AfterFunc(handoverGrace, s.reign.end)
+		s.reign = newReign(leader, term)
+	}
+	return s.reign, leader != 0 && term == s.reign.term
+}
+
+// call is something that a shard's leader does for any node.
+type call[Req, Res any] struct {
+	name string
+	// writes forbids a second attempt once one may have run.
+	writes bool
+	serve  func(*Cluster, context.Context, *shard, Req) (Res, error)
+}
+
+type addressed[Req any] struct {
+	Shard   int `json:"shard"`
+	Request Req `json:"request"`
+}
+
+func (k call[Req, Res]) handle(c *Cluster) {
+	peer.Handle(c.options.Server, c.nodeName(c.options.Self.Node), k.name, func(ctx context.Context, in addressed[Req]) (res Res, err error) {
+		if in.Shard < route.Meta || in.Shard >= c.Shards() {
+			return res, peer.ErrNotServed
+		}
+		return k.here(ctx, c, c.shard(in.Shard), in.Request)
+	})
+}
+
+// here runs the call on this node's replica.
+func (k call[Req, Res]) here(ctx context.Context, c *Cluster, s *shard, req Req) (res Res, err error) {
+	if s.group == nil || !c.serving.TryRLock() {
+		return res, peer.ErrNotServed
+	}
+	defer c.serving.RUnlock()
+	if c.life.Err() != nil {
+		return res, peer.ErrNotServed
+	}
+	if res, err = k.serve(c, ctx, s, req); errors.Is(err, raftshard.ErrNotLeader) {
+		err = peer.ErrNotServed
+	}
+	return res, err
+}
+
+// there runs the call on another node.
+func (k call[Req, Res]) there(ctx context.Context, c *Cluster, s *shard, r *reign, req Req) (Res, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.over, cancel)()
+	res, err := peer.Call[Res](ctx, c.options.Client, c.target(r.leader), k.name, addressed[Req]{s.id, req})
+	if _, answered := errors.AsType[*api.Error](err); err == nil || answered || errors.Is(err, peer.ErrNotServed) {
+		return res, err
+	}
+	if k.writes {
+		return res, api.Unknown(fmt.Errorf("node %d, the leader of %s, did not answer", r.leader, s))
+	}
+	return res, peer.ErrNotServed
+}
+
+// onLeader runs the call on the shard's leader, waiting out an election.
+func (k call[Req, Res]) onLeader(ctx context.Context, c *Cluster, shard int, req Req) (res Res, err error) {
+	s := c.shard(shard)
+	for waited := time.Duration(0); waited < patienceTimeouts*c.options.ElectionTimeout; waited += retryEvery {
+		began := time.Now()
+		switch r, current := c.reignOf(s); {
+		case !current:
+			err = peer.ErrNotServed
+		case r.leader == c.options.Self.Node:
+			res, err = k.here(ctx, c, s, req)
+		default:
+			res, err = k.there(ctx, c, s, r, req)
+		}
+		if !errors.Is(err, peer.ErrNotServed) {
+			return res, err
+		}
+		waited += min(time.Since(began), 2*time.Second) // a dial counts, a long poll hardly
+		select {
+		case <-time.After(retryEvery):
+			continue
+		case <-ctx.Done():
+		case <-c.life.Done():
+		}
+		break
+	}
+	return res, api.Errorf(api.Unavailable, "%s has no leader that node %d can reach; a majority of the nodes %v must be up", s, c.options.Self.Node, s.nodes())
+}

@@ -1,0 +1,135 @@
+// Package gateway is the HTTP API. It turns requests into commands and reads,
+// and leaves it to the cluster to take them to a leader.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync/atomic"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/seqstream/broker/internal/cluster"
+	"example.com/seqstream/internal/api"
+)
+
+// Gateway is an http.Handler. Until Open, it answers only the probes.
+type Gateway struct {
+	log     *slog.Logger
+	mux     *http.ServeMux
+	metrics *metrics
+	ids     idSource
+	opened  atomic.Pointer[cluster.Cluster]
+	// closing ends long polls, which would hold up a shutdown.
+	closing context.Context //nolint:containedctx // the node's lifetime, not a request's
+}
+
+// request is a call to a node that has joined its cluster.
+type request struct {
+	*Gateway
+	*http.Request
+	cluster *cluster.Cluster
+	// refreshed says that the catalog has been checked since the request began.
+	refreshed bool
+}
+
+// New returns a gateway whose long polls end with closing.
+func New(closing context.Context, log *slog.Logger) *Gateway {
+	g := &Gateway{log: log, mux: http.NewServeMux(), closing: closing}
+	g.metrics = newMetrics(&g.opened)
+	for pattern, handler := range g.routes() {
+		g.mux.Handle(pattern, handler)
+	}
+	g.mux.HandleFunc("/", g.noRoute)
+	return g
+}
+
+// routes is what docs/openapi.yaml describes.
+func (g *Gateway) routes() map[string]http.Handler {
+	return map[string]http.Handler{
+		"PUT /v1/schema":                      serve(g, (*request).applySchema),
+		"GET /v1/schema":                      serve(g, (*request).showSchema),
+		"POST /v1/mutations":                  serve(g, (*request).mutate),
+		"POST /v1/mutations/batch":            serve(g, (*request).mutateBatch),
+		"GET /v1/tables/{table}/docs/{id...}": serve(g, (*request).get),
+		"GET /v1/tables/{table}/changes":      serve(g, (*request).changes),
+		"GET /v1/cluster":                     serve(g, (*request).status),
+		"GET /v1/replicas":                    serve(g, (*request).replicas),
+		"GET /readyz":                         serve(g, (*request).ready),
+		"GET /healthz":                        http.HandlerFunc(alive),
+		"GET /metrics":                        g.metrics.handler(),
+	}
+}
+
+// Open starts to serve the cluster.
+func (g *Gateway) Open(c *cluster.Cluster) { g.opened.Store(c) }
+
+var sameOrigin = http.NewCrossOriginProtection()
+
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if sameOrigin.Check(r) != nil {
+		reply(w, http.StatusForbidden, api.Failure{Error: api.Errorf(api.Invalid, "a web page from another origin cannot write here")})
+		return
+	}
+	g.mux.ServeHTTP(w, r)
+}
+
+func serve[Reply any](g *Gateway, handle func(*request) (Reply, error)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		c := g.opened.Load()
+		if c == nil {
+			g.fail(w, r, api.Errorf(api.Unavailable, "this node is waiting for its peers to form the cluster"))
+			return
+		}
+		if meant := r.Header.Get(api.ClusterHeader); meant != "" && meant != c.ID() {
+			reply(w, http.StatusMisdirectedRequest, api.Failure{Error: api.Errorf(api.Unavailable, "this node is of cluster %s, not %.40s", c.ID(), meant)})
+			return
+		}
+		body, err := handle(&request{Gateway: g, Request: r, cluster: c})
+		if err != nil {
+			g.fail(w, r, err)
+			return
+		}
+		reply(w, http.StatusOK, body)
+	})
+}
+
+func (g *Gateway) fail(w http.ResponseWriter, r *http.Request, err error) {
+	failure := api.AsError(err)
+	if failure.Code == api.Internal && !errors.Is(err, context.Canceled) {
+		g.log.Error("a request failed", "route", r.Pattern, "error", err)
+	}
+	reply(w, failure.Code.Status(), api.Failure{Error: failure})
+}
+
+func reply[Body any](w http.ResponseWriter, status int, body Body) {
+	// A message may quote input that is not UTF-8.
+	text, err := json.Marshal(body, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = w.Write(append(text, '\n')) // the client has gone, and knows it
+}
+
+func (g *Gateway) noRoute(w http.ResponseWriter, r *http.Request) {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut} {
+		if _, pattern := g.mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "/" {
+			allowed = append(allowed, method)
+		}
+	}
+	if len(allowed) == 0 {
+		g.fail(w, r, api.Errorf(api.NotFound, "there is no route %.200q; the API starts at /v1/schema, /v1/mutations and /v1/cluster", r.URL.Path))
+		return
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	reply(w, http.StatusMethodNotAllowed, api.Failure{Error: api.Errorf(api.Invalid, "this route takes %s", strings.Join(allowed, " or "))})
+}

@@ -1,0 +1,84 @@
+package gateway
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/limits"
+)
+
+func (r *request) body() ([]byte, error) {
+	tooLarge := func() error { return api.Errorf(api.TooLarge, "a request has at most %d bytes", limits.RequestBytes) }
+	if r.ContentLength > limits.RequestBytes {
+		return nil, tooLarge()
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, limits.RequestBytes))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, tooLarge()
+	}
+	if err != nil {
+		return nil, api.Errorf(api.Invalid, "could not read the request: %v", err)
+	}
+	return body, nil
+}
+
+// params reads a query string. It keeps the first mistake, for one check at the end.
+type params struct {
+	values url.Values
+	err    error
+}
+
+// params refuses unknown names: a misspelt "after" would silently start over.
+func (r *request) params(known ...string) *params {
+	values, err := url.ParseQuery(r.URL.RawQuery)
+	p := &params{values: values}
+	if err != nil {
+		p.refuse("the query string is malformed: %v", err)
+	}
+	for name, given := range values {
+		if !slices.Contains(known, name) {
+			p.refuse("unknown parameter %.40q; this route takes: %s", name, strings.Join(known, ", "))
+		} else if len(given) > 1 {
+			p.refuse("parameter %s is given twice", name)
+		}
+	}
+	return p
+}
+
+func (p *params) refuse(format string, args ...any) {
+	if p.err == nil {
+		p.err = api.Errorf(api.Invalid, format, args...)
+	}
+}
+
+func (p *params) text(name string) string { return p.values.Get(name) }
+
+// number returns fallback for a parameter that is absent or empty.
+func (p *params) number(name string, fallback, least, most int64) int64 {
+	if p.text(name) == "" {
+		return fallback
+	}
+	n, err := strconv.ParseInt(p.text(name), 10, 64)
+	if err != nil || n < least || n > most {
+		p.refuse("%s must be a whole number from %d to %d, not %.40q", name, least, most, p.text(name))
+	}
+	return n
+}
+
+// flag takes a bare name as true.
+func (p *params) flag(name string) bool {
+	if p.text(name) == "" {
+		return p.values.Has(name)
+	}
+	value, err := strconv.ParseBool(p.text(name))
+	if err != nil {
+		p.refuse("%s must be true or false, not %.40q", name, p.text(name))
+	}
+	return value
+}

@@ -1,0 +1,215 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/seqstream/broker/internal/cluster"
+	"example.com/seqstream/broker/internal/datadir"
+	"example.com/seqstream/broker/internal/gateway"
+	"example.com/seqstream/broker/internal/peer"
+	"example.com/seqstream/kafkaproto"
+)
+
+// Node is a running node.
+type Node struct {
+	options           cluster.Options
+	http, kafka, peer port
+	gateway           *gateway.Gateway
+
+	// joined is closed once cluster is set.
+	joined  chan struct{}
+	cluster *cluster.Cluster
+
+	// life ends on Close, or with the cause of a failure.
+	life    context.Context //nolint:containedctx // the node's lifetime, not a request's
+	end     context.CancelCauseFunc
+	workers sync.WaitGroup
+	// undo runs in reverse when the node stops.
+	undo    []func() error
+	stopped chan struct{}
+	err     error
+}
+
+var errClosed = errors.New("the node is closed")
+
+// Start opens the data directory and the ports. A node that is new to a cluster
+// of several goes on to wait for its peers in the background; see [Node.Ready].
+// The context covers only the start.
+func Start(ctx context.Context, config Config) (*Node, error) {
+	config = config.withDefaults()
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	n := &Node{joined: make(chan struct{}), stopped: make(chan struct{})}
+	n.life, n.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	if err := n.start(ctx, config); err != nil {
+		n.end(err)
+		n.stop()
+		return nil, n.err
+	}
+	context.AfterFunc(n.life, n.stop)
+	return n, nil
+}
+
+func (n *Node) start(ctx context.Context, config Config) error {
+	dir, err := datadir.Open(config.Dir, config.ID)
+	if err != nil {
+		return err
+	}
+	n.undo = append(n.undo, dir.Close)
+	id := dir.Self().Node
+	if len(config.Peers) > 0 && config.Peers[id] == "" {
+		return notAmongPeers(id)
+	}
+	if err := n.listen(ctx, config, config.Peers[id]); err != nil {
+		return err
+	}
+	n.options = cluster.Options{
+		Dir: dir, Peers: config.Peers, Shards: config.Shards,
+		Self:   datadir.Node{Member: dir.Self(), HTTP: n.http.advertised, Kafka: n.kafka.advertised, Peer: n.peer.advertised},
+		Server: new(peer.Server), Client: peer.NewClient(), Log: config.Logger, OnFailure: n.end,
+		ElectionTimeout: config.ElectionTimeout, IdempotencyWindow: config.IdempotencyWindow,
+	}
+	cluster.Greet(n.options)
+	n.gateway = gateway.New(n.life, config.Logger)
+
+	// Clients' calls finish first, while the replicas and their peers are still there.
+	peers := n.serve(n.peer, n.options.Server)
+	clients := n.serve(n.http, n.gateway)
+	n.undo = append(n.undo, peers.Close, n.leave, func() error { return drain(clients) })
+
+	if dir.Charter() != nil || len(config.Peers) <= 1 {
+		return n.join()
+	}
+	n.workers.Go(func() {
+		if err := n.join(); err != nil {
+			n.end(err)
+		}
+	})
+	return nil
+}
+
+func (n *Node) listen(ctx context.Context, config Config, listed string) error {
+	for _, p := range []struct {
+		into                     *port
+		name, address, advertise string
+	}{
+		{&n.http, "HTTP", config.HTTP, config.AdvertiseHTTP},
+		{&n.kafka, "Kafka", config.Kafka, config.AdvertiseKafka},
+		{&n.peer, "peer", cmp.Or(config.Peer, listed, "127.0.0.1:9081"), cmp.Or(config.AdvertisePeer, listed)},
+	} {
+		var err error
+		if *p.into, err = listen(ctx, p.name, p.address, p.advertise); err != nil {
+			return err
+		}
+		n.undo = append(n.undo, func() error {
+			_ = p.into.Close() // its server may have closed it already
+			return nil
+		})
+	}
+	return nil
+}
+
+func (n *Node) serve(listener net.Listener, handler http.Handler) *http.Server {
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute,
+		ErrorLog: slog.NewLogLogger(n.options.Log.Handler(), slog.LevelWarn),
+	}
+	go func() { n.end(fmt.Errorf("serve %s: %w", listener.Addr(), server.Serve(listener))) }()
+	return server
+}
+
+func drain(server *http.Server) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	if server.Shutdown(ctx) != nil {
+		return server.Close()
+	}
+	return nil
+}
+
+func (n *Node) join() error {
+	charter, err := cluster.Form(n.life, n.options)
+	if err == nil {
+		n.cluster, err = cluster.Start(n.options, charter)
+	}
+	if err != nil {
+		return err
+	}
+	n.gateway.Open(n.cluster)
+	n.workers.Go(func() { kafkaproto.NewServer(n.cluster.Kafka(), n.options.Log).Serve(n.life, n.kafka) })
+	close(n.joined)
+	n.options.Log.Info("serving", "node", n.ID(), "cluster", charter.Cluster, "shards", charter.Shards,
+		"http", n.http.advertised, "kafka", n.kafka.advertised, "peer", n.peer.advertised)
+	return nil
+}
+
+func (n *Node) leave() error {
+	n.workers.Wait()
+	defer n.options.Client.Close()
+	if n.cluster == nil {
+		return nil
+	}
+	return n.cluster.Close()
+}
+
+func (n *Node) stop() {
+	for _, undo := range slices.Backward(n.undo) {
+		n.err = errors.Join(n.err, undo())
+	}
+	if cause := context.Cause(n.life); !errors.Is(cause, errClosed) {
+		n.err = cause // whatever else went wrong follows from it
+	}
+	close(n.stopped)
+}
+
+// ID returns the node's number.
+func (n *Node) ID() int { return n.options.Self.Node }
+
+// HTTPAddr returns the advertised HTTP address, as HOST:PORT.
+func (n *Node) HTTPAddr() string { return n.http.advertised }
+
+// KafkaAddr returns the advertised Kafka address, as HOST:PORT.
+func (n *Node) KafkaAddr() string { return n.kafka.advertised }
+
+// Ready waits until the node has joined its cluster and caught up, and every
+// shard has a leader.
+func (n *Node) Ready(ctx context.Context) error {
+	obstacle := errors.New("it is waiting for its peers")
+	for tick := time.Tick(10 * time.Millisecond); n.life.Err() == nil; {
+		select {
+		case <-n.joined:
+			if obstacle = n.cluster.Ready(); obstacle == nil {
+				return nil
+			}
+		default:
+		}
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return fmt.Errorf("node %d is not ready: %w: %w", n.ID(), obstacle, ctx.Err())
+		}
+	}
+	return context.Cause(n.life)
+}
+
+// Done is closed once the node has stopped: on Close, or by itself after a
+// failure of its disk. Close then returns the cause.
+func (n *Node) Done() <-chan struct{} { return n.stopped }
+
+// Close stops the node and releases its directory and ports. It may be called
+// more than once.
+func (n *Node) Close() error {
+	n.end(errClosed)
+	<-n.stopped
+	return n.err
+}

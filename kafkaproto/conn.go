@@ -1,0 +1,112 @@
+package kafkaproto
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"example.com/seqstream/internal/limits"
+)
+
+// conn is one client's connection. Requests are answered one at a time, so
+// responses leave in order.
+type conn struct {
+	*Server
+	socket net.Conn
+	// fetches counts Fetch requests, to give each partition its turn to go first.
+	fetches int
+	out     []byte
+}
+
+var errBadRequest = errors.New("bad Kafka request")
+
+func (c *conn) serve(ctx context.Context) {
+	ctx, hangUp := context.WithCancelCause(ctx)
+	context.AfterFunc(ctx, func() { _ = c.socket.Close() })
+	// Reading ahead is what ends a parked fetch when its client goes away.
+	frames := make(chan []byte)
+	go func() {
+		defer close(frames)
+		hangUp(readFrames(bufio.NewReader(c.socket), frames))
+	}()
+	for frame := range frames {
+		if ctx.Err() != nil {
+			continue
+		}
+		if err := c.answer(ctx, frame); err != nil {
+			hangUp(err)
+		}
+	}
+	if err := context.Cause(ctx); errors.Is(err, errBadRequest) {
+		c.log.Warn("closed a Kafka connection", "client", c.socket.RemoteAddr().String(), "error", err)
+	}
+}
+
+func readFrames(in io.Reader, frames chan<- []byte) error {
+	for {
+		var size uint32
+		if err := binary.Read(in, binary.BigEndian, &size); err != nil {
+			return err
+		}
+		if size > limits.RequestBytes {
+			return fmt.Errorf("%w: it claims %d bytes, and the limit is %d; is the client speaking HTTP or TLS?", errBadRequest, size, limits.RequestBytes)
+		}
+		// Memory follows the bytes that arrive, not the size that was claimed.
+		frame := bytes.NewBuffer(make([]byte, 0, min(size, 256<<10)+bytes.MinRead))
+		if _, err := io.CopyN(frame, in, int64(size)); err != nil {
+			return err
+		}
+		frames <- frame.Bytes()
+	}
+}
+
+func (c *conn) answer(ctx context.Context, frame []byte) error {
+	in := kbin.Reader{Src: frame}
+	key, version, correlation := kmsg.Key(in.Int16()), in.Int16(), in.Int32()
+	in.NullableString() // the client id
+	at := slices.IndexFunc(c.apis, func(a api) bool { return a.key == key && a.min <= version && version <= a.max })
+	switch {
+	case !in.Ok():
+		return fmt.Errorf("%w: its header is cut short", errBadRequest)
+	case at < 0 && key == kmsg.ApiVersions:
+		return c.send(correlation, c.unsupportedVersion())
+	case at < 0:
+		return fmt.Errorf("%w: version %d of API %d (%s) is not supported", errBadRequest, version, key, key.Name())
+	}
+	req := key.Request()
+	if req.SetVersion(version); req.IsFlexible() {
+		kmsg.SkipTags(&in)
+	}
+	if err := errors.Join(in.Complete(), req.ReadFrom(in.Src)); err != nil {
+		return fmt.Errorf("%w: %s version %d: %w", errBadRequest, key.Name(), version, err)
+	}
+	resp, err := c.apis[at].handle(c, ctx, req)
+	if err != nil {
+		return err
+	}
+	return c.send(correlation, resp)
+}
+
+func (c *conn) send(correlation int32, resp kmsg.Response) error {
+	out := kbin.AppendInt32(append(c.out[:0], 0, 0, 0, 0), correlation)
+	// A client reads ApiVersions before it knows whether headers have tags.
+	if resp.IsFlexible() && resp.Key() != kmsg.ApiVersions.Int16() {
+		out = append(out, 0)
+	}
+	out = resp.AppendTo(out)
+	binary.BigEndian.PutUint32(out, uint32(len(out)-4))
+	if cap(out) <= 256<<10 {
+		c.out = out
+	}
+	_, err := c.socket.Write(out)
+	return err
+}

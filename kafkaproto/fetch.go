@@ -1,0 +1,104 @@
+package kafkaproto
+
+// Fetch, versions 4 to 16. Version 4 is the first with record batches, version 9
+// adds the client's leader epoch, and version 13 names topics by id. Every
+// answer has session id 0, so clients always send all their partitions.
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"example.com/seqstream/internal/limits"
+)
+
+// fetched is one partition of a fetch, and its place in the response.
+type fetched struct {
+	topic TopicRef
+	ask   *kmsg.FetchRequestTopicPartition
+	out   *kmsg.FetchResponseTopicPartition
+}
+
+func (c *conn) fetch(ctx context.Context, req *kmsg.FetchRequest, resp *kmsg.FetchResponse) error {
+	if req.SessionID != 0 && req.SessionEpoch > 0 {
+		resp.ErrorCode = kerr.FetchSessionIDNotFound.Code
+		return nil
+	}
+	partitions := layOut(req, resp)
+	if n := len(partitions); n > 1 {
+		c.fetches++
+		partitions = append(partitions[c.fetches%n:], partitions[:c.fetches%n]...)
+	}
+	wake := make(chan struct{}, 1)
+	for _, f := range partitions {
+		if p, err := c.cluster.Partition(f.topic, f.ask.Partition); err == nil {
+			defer p.Watch(wake)()
+		}
+	}
+	deadline := time.NewTimer(time.Duration(req.MaxWaitMillis) * time.Millisecond)
+	defer deadline.Stop()
+	for !c.fill(ctx, req, partitions) {
+		select {
+		case <-wake:
+		case <-deadline.C:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func layOut(req *kmsg.FetchRequest, resp *kmsg.FetchResponse) (partitions []fetched) {
+	for _, topic := range req.Topics {
+		outs := make([]kmsg.FetchResponseTopicPartition, len(topic.Partitions))
+		resp.Topics = append(resp.Topics, kmsg.FetchResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: outs})
+		for i := range outs {
+			outs[i].Default()
+			outs[i].Partition, outs[i].HighWatermark = topic.Partitions[i].Partition, -1
+			partitions = append(partitions, fetched{TopicRef{topic.Topic, topic.TopicID}, &topic.Partitions[i], &outs[i]})
+		}
+	}
+	return partitions
+}
+
+// fill reads every partition, and reports whether the answer is worth sending.
+func (c *conn) fill(ctx context.Context, req *kmsg.FetchRequest, partitions []fetched) (enough bool) {
+	total := 0
+	for _, f := range partitions {
+		room := min(int(f.ask.PartitionMaxBytes), min(int(req.MaxBytes), limits.FetchBytes)-total)
+		// The first batch goes whatever its size, or a large one would block the reader.
+		f.out.ErrorCode = c.read(ctx, f, room, total == 0)
+		if f.out.ErrorCode != 0 || f.out.RecordBatches == nil {
+			f.out.RecordBatches = []byte{} // nil would be sent as null
+		}
+		total += len(f.out.RecordBatches)
+		enough = enough || f.out.ErrorCode != 0
+	}
+	return enough || total >= int(req.MinBytes)
+}
+
+func (c *conn) read(ctx context.Context, f fetched, maxBytes int, atLeastOne bool) (code int16) {
+	ask := f.ask
+	p, code := c.lead(f.topic, ask.Partition, ask.CurrentLeaderEpoch)
+	if code != 0 {
+		return code
+	}
+	// Clients answer "out of range" by jumping, so only a sure leader may say it.
+	if _, end := p.Bounds(); ask.FetchOffset > end {
+		if p, code = c.leadConfirmed(ctx, f.topic, ask.Partition, ask.CurrentLeaderEpoch); code != 0 {
+			return code
+		}
+	}
+	batches, start, end, err := p.Read(ask.FetchOffset, max(maxBytes, 0), atLeastOne)
+	if err != nil {
+		return c.readFailed(f.topic, ask.Partition, err)
+	}
+	f.out.RecordBatches, f.out.LogStartOffset, f.out.HighWatermark, f.out.LastStableOffset = batches, start, end, end
+	if ask.FetchOffset < start || ask.FetchOffset > end {
+		return kerr.OffsetOutOfRange.Code
+	}
+	return 0
+}
