@@ -22,7 +22,7 @@ import (
 
 var (
 	catalogCall     = call[uint64, *catalog.Catalog]{"catalog", false, (*Cluster).serveCatalog}
-	applySchemaCall = call[schemaRequest, api.Schema]{"applySchema", true, (*Cluster).serveApplySchema}
+	applySchemaCall = call[SchemaChange, api.Schema]{"applySchema", true, (*Cluster).serveApplySchema}
 )
 
 // Catalog returns the newest catalog that this node has seen. Every shard has it
@@ -55,17 +55,23 @@ func (*Cluster) serveCatalog(ctx context.Context, meta *shard, have uint64) (new
 	return newer, err
 }
 
-type schemaRequest struct {
+// SchemaChange asks for a schema, which must be valid.
+type SchemaChange struct {
 	Schema schema.Schema `json:"schema"`
 	Force  bool          `json:"force"`
+	// IfVersion is the version to be replaced, or AnyVersion.
+	IfVersion int64 `json:"ifVersion"`
 }
 
-// ApplySchema returns once every shard has the schema, which must be valid.
-func (c *Cluster) ApplySchema(ctx context.Context, s schema.Schema, force bool) (api.Schema, error) {
-	return applySchemaCall.onLeader(ctx, c, route.Meta, schemaRequest{s, force})
+// AnyVersion lets a change replace whatever is there.
+const AnyVersion = -1
+
+// ApplySchema returns once every shard has the schema.
+func (c *Cluster) ApplySchema(ctx context.Context, change SchemaChange) (api.Schema, error) {
+	return applySchemaCall.onLeader(ctx, c, route.Meta, change)
 }
 
-func (c *Cluster) serveApplySchema(ctx context.Context, meta *shard, req schemaRequest) (api.Schema, error) {
+func (c *Cluster) serveApplySchema(ctx context.Context, meta *shard, req SchemaChange) (api.Schema, error) {
 	select {
 	case c.changing <- struct{}{}:
 		defer func() { <-c.changing }()
@@ -83,6 +89,9 @@ func (c *Cluster) serveApplySchema(ctx context.Context, meta *shard, req schemaR
 	status := meta.store.Status()
 	next := status.Catalog
 	if !reflect.DeepEqual(next.Schema, req.Schema) {
+		if req.IfVersion != AnyVersion && uint64(req.IfVersion) != next.Version {
+			return api.Schema{}, api.Errorf(api.Conflict, "the schema is at version %d, not %d", next.Version, req.IfVersion)
+		}
 		next = next.Next(req.Schema, status.Change.LastID)
 		if err := c.change(ctx, meta, status.Change.Attempt+1, next, req.Force); err != nil {
 			return api.Schema{}, err

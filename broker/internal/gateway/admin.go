@@ -1,16 +1,18 @@
 package gateway
 
 import (
+	"math"
 	"net/http"
 
+	"example.com/seqstream/broker/internal/cluster"
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/schema"
 )
 
 func (r *request) applySchema() (api.Schema, error) {
-	p := r.params("force")
-	force := p.flag("force")
+	p := r.params("force", "ifVersion")
+	change := cluster.SchemaChange{Force: p.flag("force"), IfVersion: p.number("ifVersion", cluster.AnyVersion, 0, math.MaxInt64)}
 	if p.err != nil {
 		return api.Schema{}, p.err
 	}
@@ -18,14 +20,13 @@ func (r *request) applySchema() (api.Schema, error) {
 	if err != nil {
 		return api.Schema{}, err
 	}
-	parsed, err := schema.Parse(body)
-	switch {
+	switch change.Schema, err = schema.Parse(body); {
 	case len(body) > limits.SchemaBytes:
 		return api.Schema{}, api.Errorf(api.TooLarge, "%v", err)
 	case err != nil:
 		return api.Schema{}, api.Errorf(api.Invalid, "%v", err)
 	}
-	return r.cluster.ApplySchema(r.Context(), parsed, force)
+	return r.cluster.ApplySchema(r.Context(), change)
 }
 
 func (r *request) showSchema() (api.Schema, error) {

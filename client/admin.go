@@ -1,0 +1,92 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"example.com/seqstream/schema"
+	"example.com/seqstream/seq"
+)
+
+// AppliedSchema is a version of the cluster's schema.
+type AppliedSchema struct {
+	// Version is 0 until a schema has been applied.
+	Version  uint64           `json:"version"`
+	Schema   schema.Schema    `json:"schema"`
+	Warnings []schema.Warning `json:"warnings"`
+}
+
+// Schema returns the cluster's schema.
+func (c *Client) Schema(ctx context.Context) (AppliedSchema, error) {
+	return send[AppliedSchema](ctx, c, request{method: http.MethodGet, path: "/v1/schema", shard: anyShard})
+}
+
+// ApplyOptions qualify [Client.ApplySchema].
+type ApplyOptions struct {
+	// Force allows a change that drops rows or records, or that existing rows do
+	// not suit.
+	Force bool
+	// IfVersion, if set, makes the change fail with [ErrConflict] unless it is
+	// the current version.
+	IfVersion *uint64
+}
+
+// ApplySchema replaces the cluster's schema, and returns once every shard has
+// it. Applying the current schema changes nothing.
+func (c *Client) ApplySchema(ctx context.Context, s schema.Schema, options ApplyOptions) (AppliedSchema, error) {
+	if err := s.Check(); err != nil {
+		return AppliedSchema{}, errorf(ErrInvalid, "%v", err)
+	}
+	body, err := json.Marshal(s)
+	if err != nil {
+		return AppliedSchema{}, errorf(ErrInvalid, "%v", err)
+	}
+	path := "/v1/schema?force=" + strconv.FormatBool(options.Force)
+	if options.IfVersion != nil {
+		path += "&ifVersion=" + strconv.FormatUint(*options.IfVersion, 10)
+	}
+	applied, err := send[AppliedSchema](ctx, c, request{
+		method: http.MethodPut, path: path, body: body,
+		shard: anyShard, writes: true, lasts: 24 * time.Hour, // it may have every row to go through
+	})
+	if err == nil {
+		c.router.learnSchema(s)
+	}
+	return applied, err
+}
+
+// Cluster is the state of the nodes and the shards.
+type Cluster struct {
+	ID string `json:"id"`
+	// Healthy says that every node is up, and that every shard has a leader and
+	// all its replicas.
+	Healthy bool    `json:"healthy"`
+	Nodes   []Node  `json:"nodes"`
+	Shards  []Shard `json:"shards"`
+}
+
+// Node is a member of the cluster. Its addresses are HOST:PORT.
+type Node struct {
+	ID    int    `json:"id"`
+	HTTP  string `json:"http"`
+	Kafka string `json:"kafka"`
+	Up    bool   `json:"up"`
+}
+
+// Shard is a data shard.
+type Shard struct {
+	ID int `json:"id"`
+	// Leader is a node's ID, or 0 during an election.
+	Leader    int     `json:"leader"`
+	Replicas  []int   `json:"replicas"`
+	CommitSeq seq.Seq `json:"commitSeq"`
+}
+
+// Cluster returns the cluster as one of its nodes sees it.
+func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
+	return send[Cluster](ctx, c, request{method: http.MethodGet, path: "/v1/cluster", shard: anyShard})
+}

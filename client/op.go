@@ -1,0 +1,95 @@
+package client
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+
+	"example.com/seqstream/internal/api"
+)
+
+// Table is the name of a table whose documents are of type T:
+//
+//	const orders = client.Table[Order]("orders")
+//
+// T may have fields for _id, _creationTime, _commitSeq and _deletedAt. Reads fill
+// them in. Writes take an _id from there, and ignore the others.
+type Table[T any] string
+
+// Fields holds some of a document's top-level fields.
+type Fields map[string]any
+
+// Op is one step of a mutation. A value that cannot be encoded fails the
+// mutation that the op is used in.
+type Op struct {
+	wire api.Op
+	err  error
+}
+
+// Insert adds a row, or revives a soft-deleted one. An empty id is generated.
+// It fails with [ErrExists] if there is a row.
+func (t Table[T]) Insert(id string, doc T) Op { return write("insert", string(t), id, doc) }
+
+// Replace gives a row a new document. It fails with [ErrNotFound] if there is
+// no row.
+func (t Table[T]) Replace(id string, doc T) Op { return write("replace", string(t), id, doc) }
+
+// Upsert is Replace if there is a row, and Insert if not.
+func (t Table[T]) Upsert(id string, doc T) Op { return write("upsert", string(t), id, doc) }
+
+// Patch sets some of a row's fields. It fails with [ErrNotFound] if there is no
+// row.
+func (t Table[T]) Patch(id string, fields Fields) Op { return write("patch", string(t), id, fields) }
+
+// Delete removes a row or, in a softDelete table, marks it. It fails with
+// [ErrNotFound] if there is no row.
+func (t Table[T]) Delete(id string) Op {
+	return Op{wire: api.Op{Op: "delete", Table: string(t), ID: &id}}
+}
+
+// Purge is Delete that also erases the content, even of a soft-deleted row.
+// Records that are already in topics stay as they are.
+func (t Table[T]) Purge(id string) Op {
+	return Op{wire: api.Op{Op: "purge", Table: string(t), ID: &id}}
+}
+
+func write[T any](kind, table, id string, doc T) Op {
+	op := Op{wire: api.Op{Op: kind, Table: table}}
+	var own string
+	if op.wire.Doc, own, op.err = encodeDoc(doc); id != "" && own != "" && id != own {
+		op.err = fmt.Errorf("the document's _id is %q, but the op's id is %q", own, id)
+	}
+	if id = cmp.Or(id, own); id != "" {
+		op.wire.ID = &id
+	}
+	return op
+}
+
+// Event is a record for a topic that the schema lists under events.
+type Event[T any] struct {
+	// Key is null in Kafka if it is empty.
+	Key     string
+	Value   T
+	Headers map[string]string
+}
+
+// Publish adds an event to its topic, in the same commit as the other ops.
+func Publish[T any](topic string, event Event[T]) Op {
+	op := Op{wire: api.Op{Op: "publish", Topic: topic, Headers: maps.Clone(event.Headers)}}
+	if event.Key != "" {
+		op.wire.Key = &event.Key
+	}
+	op.wire.Value, op.err = encodeValue(event.Value)
+	return op
+}
+
+func wireOps(ops []Op) ([]api.Op, *Error) {
+	wire := make([]api.Op, len(ops))
+	for i, op := range ops {
+		if op.err != nil {
+			return nil, errorf(ErrInvalid, "ops[%d]: %s on %q: %w", i, op.wire.Op, op.wire.Table+op.wire.Topic, op.err)
+		}
+		wire[i] = op.wire
+	}
+	return wire, nil
+}

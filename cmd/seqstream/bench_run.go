@@ -1,0 +1,156 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	mathrand "math/rand/v2"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
+
+	"example.com/seqstream/client"
+)
+
+// minBenchBytes is the size of a document with no padding.
+const minBenchBytes = len(`{"key":"k100000","sentAt":1000000000000000000,"pad":""}`)
+
+type benchDoc struct {
+	Key    string `json:"key"`
+	SentAt int64  `json:"sentAt"`
+	Pad    string `json:"pad"`
+}
+
+type workload struct {
+	Clients  int `json:"clients"`
+	Rate     int `json:"rate"`
+	Rows     int `json:"rowsPerMutation"`
+	Bytes    int `json:"documentBytes"`
+	duration time.Duration
+}
+
+type benchReport struct {
+	workload
+	Seconds   float64 `json:"seconds"`
+	Mutations int     `json:"mutations"`
+	Records   int     `json:"records"`
+	PerSecond float64 `json:"mutationsPerSecond"`
+
+	Acknowledged    latency `json:"writeToAckMs"`
+	WriteToConsumer latency `json:"writeToConsumerMs"`
+	// CommitToConsumer starts at the commit timestamp, which is the leader's clock
+	// when it proposed the entry. So it includes replication, and any clock skew.
+	CommitToConsumer latency `json:"commitToConsumerMs"`
+}
+
+type latency struct {
+	P50 float64 `json:"p50"`
+	P99 float64 `json:"p99"`
+	Max float64 `json:"max"`
+}
+
+func latencyOf(samples []time.Duration) latency {
+	slices.Sort(samples)
+	at := func(percent int) float64 {
+		return float64(samples[(len(samples)*percent+99)/100-1].Microseconds()) / 1000
+	}
+	return latency{at(50), at(99), at(100)}
+}
+
+func (w workload) run(ctx context.Context, r remote) (benchReport, error) {
+	sub, err := r.subscribe(ctx, benchTable)
+	if err != nil {
+		return benchReport{}, err
+	}
+	defer sub.Close()
+	sub.seek(sub.ends)
+
+	report := benchReport{workload: w}
+	var acks, fromWrite, fromCommit []time.Duration
+	var received atomic.Int64
+	both, ctx := errgroup.WithContext(ctx)
+	reading, stopReading := context.WithCancel(ctx)
+	both.Go(func() error {
+		for reading.Err() == nil {
+			records, err := sub.poll(reading)
+			if err != nil {
+				return err
+			}
+			now := time.Now().UnixNano()
+			for _, record := range records {
+				committedAt, _ := strconv.ParseInt(header(record, "commitTs"), 10, 64)
+				fromWrite = append(fromWrite, time.Duration(now-gjson.GetBytes(record.Value, "sentAt").Int()))
+				fromCommit = append(fromCommit, time.Duration(now-committedAt))
+			}
+			received.Add(int64(len(records)))
+		}
+		return nil
+	})
+	both.Go(func() (err error) {
+		defer stopReading()
+		began := time.Now()
+		if acks, err = w.write(ctx, r.Client, began); err != nil {
+			return err
+		}
+		report.Seconds = time.Since(began).Seconds()
+		for until := time.Now().Add(30 * time.Second); received.Load() < int64(len(acks)*w.Rows) && time.Now().Before(until) && ctx.Err() == nil; {
+			time.Sleep(10 * time.Millisecond)
+		}
+		return nil
+	})
+	if err := both.Wait(); err != nil {
+		return report, err
+	}
+	switch report.Mutations, report.Records = len(acks), len(fromWrite); {
+	case report.Mutations == 0:
+		return report, errors.New("nothing committed in that time; raise --duration")
+	case report.Records != report.Mutations*w.Rows:
+		return report, fmt.Errorf("%d rows were acknowledged, but the consumer got %d", report.Mutations*w.Rows, report.Records)
+	}
+	report.PerSecond = float64(report.Mutations) / report.Seconds
+	report.Acknowledged, report.WriteToConsumer, report.CommitToConsumer = latencyOf(acks), latencyOf(fromWrite), latencyOf(fromCommit)
+	return report, nil
+}
+
+// write returns the latency of each mutation.
+func (w workload) write(ctx context.Context, c *client.Client, began time.Time) ([]time.Duration, error) {
+	const table = client.Table[benchDoc](benchTable)
+	// Rows take their padding from different places, so that it does not compress.
+	var noise []byte
+	for len(noise) < 1<<20+w.Bytes {
+		noise = append(noise, rand.Text()...)
+	}
+	padding := string(noise)
+	var issued atomic.Int64
+	acks := make([][]time.Duration, w.Clients)
+	clients, ctx := errgroup.WithContext(ctx)
+	for i := range acks {
+		clients.Go(func() error {
+			for ops := make([]client.Op, w.Rows); ; {
+				due := time.Now()
+				if w.Rate > 0 {
+					due = began.Add(time.Duration(issued.Add(1)-1) * time.Second / time.Duration(w.Rate))
+				}
+				if due.Sub(began) >= w.duration {
+					return nil
+				}
+				time.Sleep(time.Until(due))
+				key := "k" + strconv.Itoa(100_000+mathrand.N(100_000))
+				for row := range ops {
+					ops[row] = table.Insert("", benchDoc{key, due.UnixNano(), padding[mathrand.N(1<<20):][:w.Bytes-minBenchBytes]})
+				}
+				if _, err := c.Write(ctx, key, ops...); err != nil {
+					return err
+				}
+				acks[i] = append(acks[i], time.Since(due))
+			}
+		})
+	}
+	err := clients.Wait()
+	return slices.Concat(acks...), err
+}

@@ -1,0 +1,76 @@
+// Command seqstream runs a node, and talks to a cluster.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"example.com/seqstream/client"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal kills
+	if err := rootCommand().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "seqstream:", explain(err))
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "seqstream",
+		Short:         "A replicated document store whose commit log is served as Kafka topics",
+		Example:       "  seqstream dev --demo",
+		Version:       buildVersion().Version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(
+		devCommand(), serveCommand(), schemaCommand(), putCommand(), getCommand(), tailCommand(),
+		clusterCommand(), benchCommand(), versionCommand(),
+	)
+	return root
+}
+
+// explain adds what to do next where the library's message cannot know.
+func explain(err error) string {
+	lines := strings.Split(err.Error(), "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	message := strings.Join(lines, "\n")
+	if errors.Is(err, client.ErrUnavailable) && errors.Is(err, syscall.ECONNREFUSED) {
+		message += `; start a node with "seqstream dev", or name one with --server`
+	}
+	return message
+}
+
+// group makes a command that only holds others, and refuses a misspelt one.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// takes accepts the given numbers of arguments, and else shows the usage line.
+func takes(counts ...int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		for _, count := range counts {
+			if len(args) == count {
+				return nil
+			}
+		}
+		return fmt.Errorf("usage: %s", cmd.UseLine())
+	}
+}

@@ -1,0 +1,185 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v4"
+
+	"example.com/seqstream/client"
+	"example.com/seqstream/internal/limits"
+	"example.com/seqstream/schema"
+)
+
+func schemaCommand() *cobra.Command {
+	return group("schema", "Check, apply and show the schema", schemaCheckCommand(), schemaApplyCommand(), schemaShowCommand())
+}
+
+// readSchema reads a file, or standard input for "-".
+func readSchema(path string) (schema.Schema, error) {
+	file := os.Stdin
+	if path != "-" {
+		var err error
+		if file, err = os.Open(path); err != nil {
+			return schema.Schema{}, err
+		}
+		defer file.Close()
+	}
+	text, err := io.ReadAll(io.LimitReader(asUTF8(file), limits.SchemaBytes+1))
+	if err != nil {
+		return schema.Schema{}, err
+	}
+	parsed, err := schema.Parse(text)
+	if err != nil {
+		return parsed, fmt.Errorf("%s: %w", path, err)
+	}
+	return parsed, nil
+}
+
+func (p printer) warn(warnings []schema.Warning) {
+	for _, w := range warnings {
+		if !p.asJSON {
+			p.notef("warning: table %s: %s (%s)", w.Table, w.Message, w.Code)
+		}
+	}
+}
+
+func summary(s schema.Schema) string {
+	return count(len(s.Tables), "table") + " and " + count(len(s.Events), "event topic")
+}
+
+func schemaCheckCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "check FILE", Short: "Check a schema file, without a cluster", Args: takes(1)}
+	return printing(cmd, func(_ context.Context, out printer, args []string) error {
+		parsed, err := readSchema(args[0])
+		if err != nil {
+			return err
+		}
+		warnings := parsed.Advise(schema.Schema{})
+		if out.warn(warnings); out.asJSON {
+			return printJSON(out, struct {
+				Schema   schema.Schema    `json:"schema"`
+				Warnings []schema.Warning `json:"warnings"`
+			}{parsed, warnings})
+		}
+		out.linef("%s is valid, with %s", args[0], summary(parsed))
+		return nil
+	})
+}
+
+func schemaApplyCommand() *cobra.Command {
+	var options client.ApplyOptions
+	cmd := &cobra.Command{
+		Use:   "apply FILE",
+		Short: "Make a YAML or JSON file the cluster's schema",
+		Long: `Make a YAML or JSON file the cluster's schema. It returns once every shard has it.
+
+A change that would drop rows or records, or that existing rows do not suit, is
+refused without --force.`,
+		Args: takes(1),
+	}
+	cmd.Flags().BoolVar(&options.Force, "force", false, "allow a change that drops data, or that rows do not suit")
+	yes := cmd.Flags().Bool("yes", false, "do not ask before a forced change")
+	return onCluster(cmd, func(ctx context.Context, r remote, args []string) error {
+		if options.Force {
+			if err := confirm(*yes, "--force deletes every table and topic that the file leaves out"); err != nil {
+				return err
+			}
+		}
+		applied, err := r.applyFile(ctx, args[0], options)
+		switch {
+		case err != nil:
+			return err
+		case r.asJSON:
+			return printJSON(r.printer, applied)
+		}
+		r.linef("the schema is at version %d, with %s", applied.Version, summary(applied.Schema))
+		return nil
+	})
+}
+
+func (r remote) applyFile(ctx context.Context, path string, options client.ApplyOptions) (client.AppliedSchema, error) {
+	parsed, err := readSchema(path)
+	if err == nil {
+		err = r.ping(ctx)
+	}
+	if err != nil {
+		return client.AppliedSchema{}, err
+	}
+	applied, err := r.ApplySchema(ctx, parsed, options)
+	r.warn(applied.Warnings)
+	return applied, err
+}
+
+// editSchema changes the cluster's schema without undoing anyone else's change.
+func (r remote) editSchema(ctx context.Context, force bool, edit func(*schema.Schema)) error {
+	for {
+		current, err := r.Schema(ctx)
+		if err != nil {
+			return err
+		}
+		edit(&current.Schema)
+		_, err = r.ApplySchema(ctx, current.Schema, client.ApplyOptions{Force: force, IfVersion: &current.Version})
+		if !errors.Is(err, client.ErrConflict) {
+			return err
+		}
+	}
+}
+
+func (r remote) extendSchema(ctx context.Context, with schema.Schema) error {
+	return r.editSchema(ctx, false, func(s *schema.Schema) {
+		if s.Events == nil {
+			s.Events = make(map[string]schema.Event)
+		}
+		maps.Copy(s.Tables, with.Tables)
+		maps.Copy(s.Events, with.Events)
+	})
+}
+
+func schemaShowCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "show", Short: "Print the cluster's schema, as a file that apply takes", Args: takes(0)}
+	return onCluster(cmd, func(ctx context.Context, r remote, _ []string) error {
+		current, err := r.Schema(ctx)
+		switch {
+		case err != nil:
+			return err
+		case r.asJSON:
+			return printJSON(r.printer, current)
+		}
+		r.warn(current.Warnings)
+		r.linef("# version %d", current.Version)
+		return printYAML(r.printer, current.Schema)
+	})
+}
+
+// printYAML goes through JSON, which is YAML, to keep the schema's own spelling.
+func printYAML(w io.Writer, s schema.Schema) error {
+	text, err := json.Marshal(s, json.Deterministic(true))
+	if err != nil {
+		return err
+	}
+	var root yaml.Node
+	if err := yaml.Unmarshal([]byte(printable(string(text))), &root); err != nil {
+		return err
+	}
+	plainStyle(&root)
+	out := yaml.NewEncoder(w)
+	out.SetIndent(2)
+	return errors.Join(out.Encode(&root), out.Close())
+}
+
+// plainStyle drops JSON's braces and quotes, but keeps short lists on a line.
+func plainStyle(node *yaml.Node) {
+	if node.Kind != yaml.SequenceNode {
+		node.Style = 0
+	}
+	for _, child := range node.Content {
+		plainStyle(child)
+	}
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"example.com/seqstream/broker"
+)
+
+func serveCommand() *cobra.Command {
+	var config broker.Config
+	var peers []string
+	var level slog.Level
+	cmd := &cobra.Command{
+		Use:   "serve --dir DIR",
+		Short: "Run a node",
+		Long: `Run a node until it gets SIGINT or SIGTERM.
+
+For a cluster of several nodes, give each the same --peers and its own --id.
+The cluster forms once they have all started.`,
+		Example: `  seqstream serve --dir data
+  seqstream serve --dir data --id 2 --http 10.0.0.2:9080 --kafka 10.0.0.2:9092 \
+    --peers 1=10.0.0.1:9081,2=10.0.0.2:9081,3=10.0.0.3:9081`,
+		Args: takes(0),
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if config.Dir == "" {
+				return errors.New(`serve needs --dir, the directory for its data; "seqstream dev" needs nothing`)
+			}
+			if config.Peers, err = parsePeers(peers); err != nil {
+				return err
+			}
+			if err := refuseZero(cmd, "id", "shards"); err != nil {
+				return err
+			}
+			config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+			node, err := broker.Start(cmd.Context(), config)
+			if err != nil {
+				return err
+			}
+			select {
+			case <-cmd.Context().Done():
+			case <-node.Done():
+			}
+			return node.Close()
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&config.Dir, "dir", "", "`DIR` for the node's data")
+	flags.IntVar(&config.ID, "id", 0, "the node's number (default: the one that DIR was made with, or 1)")
+	flags.StringVar(&config.HTTP, "http", "", "`ADDR` for the HTTP API (default 127.0.0.1:9080)")
+	flags.StringVar(&config.Kafka, "kafka", "", "`ADDR` for Kafka clients (default 127.0.0.1:9092)")
+	flags.StringVar(&config.Peer, "peer", "", "`ADDR` for the other nodes (default: this node's in --peers, or 127.0.0.1:9081)")
+	flags.StringSliceVar(&peers, "peers", nil, "`ID=ADDR,...` of every node of the cluster")
+	flags.IntVar(&config.Shards, "shards", 0, "number of shards, fixed when the cluster is made (default 4)")
+	flags.StringVar(&config.AdvertiseHTTP, "advertise-http", "", "`ADDR` that clients are told, if not --http")
+	flags.StringVar(&config.AdvertiseKafka, "advertise-kafka", "", "`ADDR` that Kafka clients are told, if not --kafka")
+	flags.StringVar(&config.AdvertisePeer, "advertise-peer", "", "`ADDR` that other nodes are told, if not --peer")
+	flags.DurationVar(&config.ElectionTimeout, "election-timeout", 0, "how long a leader may be silent (default 500ms)")
+	flags.DurationVar(&config.IdempotencyWindow, "idempotency-window", 0, "how long outcomes are remembered for retries (default 24h)")
+	flags.TextVar(&level, "log-level", slog.LevelInfo, "`LEVEL` to log from: debug, info, warn or error")
+	return cmd
+}
+
+// refuseZero catches a zero that broker.Config would take for its default.
+func refuseZero(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "0" {
+			return fmt.Errorf("--%s starts at 1", name)
+		}
+	}
+	return nil
+}
+
+func parsePeers(items []string) (map[int]string, error) {
+	peers := make(map[int]string)
+	for _, item := range items {
+		name, address, found := strings.Cut(item, "=")
+		id, err := strconv.Atoi(strings.TrimSpace(name))
+		if !found || err != nil {
+			return nil, fmt.Errorf("--peers has %q; write each node as ID=HOST:PORT", item)
+		}
+		if _, twice := peers[id]; twice {
+			return nil, fmt.Errorf("--peers lists node %d twice", id)
+		}
+		peers[id] = strings.TrimSpace(address)
+	}
+	return peers, nil
+}

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"example.com/seqstream/internal/catalog"
+)
+
+type tail struct {
+	topic, from string
+	// shard is -1 for all.
+	shard    int32
+	limit    int
+	noFollow bool
+	// started, if set, is called once the starting offsets are fixed.
+	started func()
+}
+
+func tailCommand() *cobra.Command {
+	t := tail{topic: catalog.ChangesTopic}
+	cmd := &cobra.Command{
+		Use:   "tail [TOPIC]",
+		Short: "Print a topic's records as they commit",
+		Long: `Print a topic's records as they commit, through a Kafka consumer. The default
+topic is seqstream.changes. There, an offset is also a _commitSeq: --from N gives
+exactly the commits after N.`,
+		Example: "  seqstream tail orders --from end\n  seqstream tail --shard 2 --from 14 --no-follow -o json",
+		Args:    takes(0, 1),
+	}
+	cmd.Flags().StringVar(&t.from, "from", "start", "where to begin: start, end, or an `OFFSET` in one shard")
+	cmd.Flags().Int32Var(&t.shard, "shard", -1, "read only this shard")
+	cmd.Flags().IntVarP(&t.limit, "limit", "n", 0, "stop after this many records")
+	cmd.Flags().BoolVar(&t.noFollow, "no-follow", false, "stop at what is committed now")
+	cmd.Flag("shard").DefValue = "0" // keeps the -1 out of the help
+	return onCluster(cmd, func(ctx context.Context, r remote, args []string) error {
+		if len(args) > 0 {
+			t.topic = args[0]
+		}
+		return t.run(ctx, r)
+	})
+}
+
+func (t tail) run(ctx context.Context, r remote) error {
+	sub, err := r.subscribe(ctx, t.topic)
+	if err != nil {
+		return err
+	}
+	defer sub.Close()
+	next, err := t.startingOffsets(sub)
+	if err != nil {
+		return err
+	}
+	if sub.seek(next); t.started != nil {
+		t.started()
+	}
+	drained := func(shard int32, offset int64) bool { return t.noFollow && offset >= sub.ends[shard] }
+	for printed := 0; r.Flush() == nil && ctx.Err() == nil; {
+		if maps.DeleteFunc(next, drained); len(next) == 0 {
+			break
+		}
+		records, err := sub.poll(ctx)
+		if err != nil {
+			return err
+		}
+		for _, record := range records {
+			if drained(record.Partition, record.Offset) {
+				continue
+			}
+			next[record.Partition] = record.Offset + 1
+			if err := r.printRecord(record); err != nil {
+				return err
+			}
+			if printed++; printed == t.limit {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+func (t tail) startingOffsets(sub *subscription) (map[int32]int64, error) {
+	offsets := maps.Clone(sub.starts)
+	if t.from == "end" {
+		offsets = maps.Clone(sub.ends)
+	}
+	if maps.DeleteFunc(offsets, func(shard int32, _ int64) bool { return t.shard != -1 && shard != t.shard }); len(offsets) == 0 {
+		return nil, fmt.Errorf("%s has the shards 0 to %d", t.topic, len(sub.ends)-1)
+	}
+	if t.from == "start" || t.from == "end" {
+		return offsets, nil
+	}
+	offset, err := strconv.ParseInt(t.from, 10, 64)
+	if err != nil {
+		return nil, fmt.Errorf("--from is start, end or an offset, not %q", t.from)
+	}
+	if len(offsets) > 1 {
+		return nil, errors.New("each shard counts its own offsets; name one with --shard")
+	}
+	for shard := range offsets {
+		if offsets[shard] = offset; offset < sub.starts[shard] || offset > sub.ends[shard] {
+			return nil, fmt.Errorf("shard %d of %s has the offsets %d to %d", shard, t.topic, sub.starts[shard], sub.ends[shard])
+		}
+	}
+	return offsets, nil
+}
+
+func (p printer) printRecord(record *kgo.Record) error {
+	value := jsontext.Value("null")
+	if record.Value != nil {
+		value = record.Value
+	}
+	if !p.asJSON {
+		p.linef("%s", printable(fmt.Sprintf("shard %d  seq %s  row %s  %-7s  %s  %s  %s", record.Partition,
+			header(record, "commitSeq"), header(record, "row"), header(record, "op"), header(record, "table"), record.Key, value)))
+		return nil
+	}
+	out := struct {
+		Topic   string            `json:"topic"`
+		Shard   int32             `json:"shard"`
+		Offset  int64             `json:"offset"`
+		Key     *string           `json:"key"`
+		Value   jsontext.Value    `json:"value"`
+		Headers map[string]string `json:"headers"`
+	}{record.Topic, record.Partition, record.Offset, nil, value, make(map[string]string)}
+	if record.Key != nil {
+		out.Key = new(string(record.Key))
+	}
+	for _, h := range record.Headers {
+		out.Headers[h.Key] = string(h.Value)
+	}
+	return printJSON(p, out)
+}

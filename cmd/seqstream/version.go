@@ -1,0 +1,35 @@
+package main
+
+import (
+	"context"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+)
+
+type version struct {
+	Version string `json:"version"`
+	Go      string `json:"go"`
+	Target  string `json:"target"`
+}
+
+func buildVersion() version {
+	v := version{"(devel)", runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		v.Version = info.Main.Version
+	}
+	return v
+}
+
+func versionCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "version", Short: "Print the version", Args: takes(0)}
+	return printing(cmd, func(_ context.Context, out printer, _ []string) error {
+		v := buildVersion()
+		if out.asJSON {
+			return printJSON(out, v)
+		}
+		out.linef("seqstream %s, %s, %s", v.Version, v.Go, v.Target)
+		return nil
+	})
+}
