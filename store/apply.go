@@ -204,6 +204,11 @@ func (s *Shard) changeTopics(next *catalog.Catalog) (err error) {
 		if err := log.Close(); err != nil {
 			return err
 		}
+		// A sweep deletes these keys, so every replica must have the same ones,
+		// whenever its last checkpoint was.
+		for _, segment := range log.TakeChanged() {
+			s.active.Set(segmentKey(topic, segment.Base), segment.Encode())
+		}
 		s.unsealed.dropped = append(s.unsealed.dropped, topic)
 	}
 	s.logs = logs

@@ -1,0 +1,66 @@
+package command
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/route"
+)
+
+var samples = []Command{
+	&Mutation{
+		Scope: route.Scope{Placement: route.Sharded, Key: "k"}, Session: api.Session{ID: "s", Seq: 300},
+		IdempotencyScope: "k", IdempotencyKey: "once", Fingerprint: "\x00\xff", BeganMicros: 1 << 50,
+		Ops: []Op{
+			{Kind: Insert, Target: "t", ID: "id", Generated: true, Doc: "{}"},
+			{Kind: Publish, Target: "e", Doc: "null", Headers: []Header{{"a", ""}}},
+		},
+	},
+	&Prepare{Attempt: 2, Catalog: "{}", Force: true},
+	&Step{Attempt: 2},
+	&Finish{Attempt: 2, Failure: "no"},
+	&Sweep{Before: -5},
+}
+
+func sampleEntry() []byte {
+	var encoded [][]byte
+	for _, c := range samples {
+		encoded = append(encoded, Encode(c))
+	}
+	return EncodeEntry(42, encoded)
+}
+
+func TestEntryRoundTrips(t *testing.T) {
+	got, err := DecodeEntry(sampleEntry())
+	if want := (Entry{42, samples}); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v (%v)", got, err)
+	}
+}
+
+func TestDamagedEntryIsAnError(t *testing.T) {
+	whole := sampleEntry()
+	for i := range whole {
+		flipped := slices.Clone(whole)
+		flipped[i] ^= 0x10
+		for _, bad := range [][]byte{flipped, whole[:i]} {
+			if _, err := DecodeEntry(bad); err == nil {
+				t.Fatalf("damage at byte %d went unnoticed", i)
+			}
+		}
+	}
+}
+
+func TestUnknownVersionIsNeverSkipped(t *testing.T) {
+	newer := []byte{entryVersion + 1, 0, 0}
+	newer = binary.BigEndian.AppendUint32(newer, crc32.Checksum(newer, castagnoli))
+	for _, entry := range [][]byte{newer, EncodeEntry(0, [][]byte{{200}})} {
+		if _, err := DecodeEntry(entry); err == nil || !strings.Contains(err.Error(), "newer release") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
