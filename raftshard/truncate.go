@@ -39,6 +39,8 @@ func (g *Group) truncateLoop() {
 		}
 		if err := g.truncate(); err != nil {
 			g.log.Debug("could not truncate the Raft log", "error", err)
+		} else {
+			g.log.Debug("truncated the Raft log")
 		}
 	}
 }

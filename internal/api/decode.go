@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"example.com/seqstream/internal/document"
 	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/internal/suggest"
 )
@@ -56,7 +57,7 @@ func pathOf(pointer jsontext.Pointer) string {
 	if path.Len() == 0 {
 		return "the request"
 	}
-	return strings.TrimPrefix(path.String()[:min(path.Len(), 200)], ".")
+	return document.Describe(strings.TrimPrefix(path.String(), "."))
 }
 
 func keysOf(t reflect.Type) (keys []string) {

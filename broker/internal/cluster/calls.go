@@ -22,6 +22,9 @@ func (c *Cluster) handleCalls() {
 	peer.Handle(c.options.Server, c.nodeName(c.options.Self.Node), reportCall, func(context.Context, struct{}) (*report, error) {
 		return c.ownReport(), nil
 	})
+	peer.Handle(c.options.Server, c.nodeName(c.options.Self.Node), refreshCall, func(ctx context.Context, none struct{}) (struct{}, error) {
+		return none, c.Refresh(ctx)
+	})
 	proposeCall.handle(c)
 	getCall.handle(c)
 	changesCall.handle(c)

@@ -9,9 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
+	"example.com/seqstream/broker/internal/peer"
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/command"
@@ -122,7 +124,22 @@ func (c *Cluster) change(ctx context.Context, meta *shard, attempt uint64, next 
 		return api.Errorf(api.OutcomeUnknown, "another node finished the schema change; apply it again to see how")
 	}
 	c.options.Log.Info("applied a schema", "version", next.Version)
+	c.announce(ctx)
 	return nil
+}
+
+const refreshCall = "refresh"
+
+// announce has the other nodes fetch the catalog now, so that the caller's next
+// request is not routed by the old one. A node that misses this catches up alone.
+func (c *Cluster) announce(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 4*c.options.ElectionTimeout)
+	defer cancel()
+	var calls sync.WaitGroup
+	for node := range c.peers {
+		calls.Go(func() { _, _ = peer.Call[struct{}](ctx, c.options.Client, c.target(node), refreshCall, struct{}{}) })
+	}
+	calls.Wait()
 }
 
 // drive finishes the change in progress, if any, and says why it was rolled back.

@@ -1,0 +1,74 @@
+package broker_test
+
+import (
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"example.com/seqstream/broker"
+	"example.com/seqstream/internal/testcluster"
+	"example.com/seqstream/internal/testkit"
+)
+
+func loneConfig(t *testing.T) broker.Config {
+	const free = "127.0.0.1:0"
+	return broker.Config{Dir: t.TempDir(), HTTP: free, Kafka: free, Peer: free, Logger: testkit.Logger(t)}
+}
+
+func refusesToStart(t *testing.T, config broker.Config, want string) {
+	t.Helper()
+	node, err := broker.Start(t.Context(), config)
+	if err == nil {
+		testkit.Check(t, node.Close())
+	}
+	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+		t.Errorf("got %v, want one line with %q", err, want)
+	}
+}
+
+func TestStartExplainsWhatIsInTheWay(t *testing.T) {
+	config := loneConfig(t)
+	running := testkit.Must(broker.Start(t.Context(), config))(t)
+	refusesToStart(t, config, "in use by another seqstream process")
+
+	other := loneConfig(t)
+	other.Kafka = running.KafkaAddr()
+	refusesToStart(t, other, "the Kafka address "+other.Kafka+" is in use")
+	testkit.Check(t, running.Close())
+
+	for want, change := range map[string]func(*broker.Config){
+		"belongs to node 1, not node 2":       func(c *broker.Config) { c.ID = 2 },
+		"made with 4 shards":                  func(c *broker.Config) { c.Shards = 8 },
+		"1 to 256 shards":                     func(c *broker.Config) { c.Shards = 257 },
+		"made with the nodes [1]":             func(c *broker.Config) { c.Peers = map[int]string{1: "127.0.0.1:1", 2: "127.0.0.1:2"} },
+		"not among the peers":                 func(c *broker.Config) { c.Peers = map[int]string{2: "127.0.0.1:2"} },
+		"names no host that others can reach": func(c *broker.Config) { c.AdvertiseKafka = ":9092" },
+	} {
+		changed := config
+		change(&changed)
+		refusesToStart(t, changed, want)
+	}
+
+	// None of that has spoilt the directory, or kept its lock.
+	testkit.Check(t, testkit.Must(broker.Start(t.Context(), config))(t).Close())
+	testkit.Check(t, os.Remove(filepath.Join(config.Dir, "raft.db")))
+	refusesToStart(t, config, "has lost its raft.db")
+	testkit.Check(t, os.WriteFile(filepath.Join(config.Dir, "node.json"), []byte(`{"format":99}`), 0o600))
+	refusesToStart(t, config, "from a newer release")
+}
+
+func TestNodeWaitsForItsPeers(t *testing.T) {
+	config := loneConfig(t)
+	config.Peer, config.Peers = "", map[int]string{1: testkit.Address(t), 2: testkit.Address(t)}
+	node := testkit.Must(broker.Start(t.Context(), config))(t)
+	for path, want := range map[string]int{"/healthz": http.StatusOK, "/readyz": http.StatusServiceUnavailable, "/v1/schema": http.StatusServiceUnavailable} {
+		if got, reply := testcluster.Send(t, http.MethodGet, node.HTTPAddr(), path, ""); got != want {
+			t.Errorf("%s gave %d %s", path, got, reply)
+		}
+	}
+	testkit.Check(t, node.Close())
+	testkit.Check(t, testkit.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", config.Peers[1]))(t).Close())
+}

@@ -1,0 +1,6 @@
+// Package integration tests the built binary: real processes, real clients and
+// real faults, all on loopback.
+//
+// Tests that need more than Go have the build tag "external". They use kcat,
+// Java with Maven, and PostgreSQL; .ci/run installs what its tests need.
+package integration

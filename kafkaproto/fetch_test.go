@@ -1,0 +1,110 @@
+package kafkaproto
+
+import (
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"example.com/seqstream/internal/testkit"
+)
+
+// fetchFrom asks for as many partitions as there are offsets.
+func fetchFrom(offsets ...int64) *kmsg.FetchRequest {
+	req := kmsg.NewPtrFetchRequest()
+	req.Version, req.MinBytes, req.Topics = 16, 1, []kmsg.FetchRequestTopic{{TopicID: topicID}}
+	for partition, offset := range offsets {
+		req.Topics[0].Partitions = append(req.Topics[0].Partitions,
+			kmsg.FetchRequestTopicPartition{Partition: int32(partition), FetchOffset: offset, CurrentLeaderEpoch: -1, PartitionMaxBytes: 1000})
+	}
+	return req
+}
+
+func (w *wire) fetch(req *kmsg.FetchRequest) []kmsg.FetchResponseTopicPartition {
+	return testkit.Must(req.RequestWith(w.t.Context(), w))(w.t).Topics[0].Partitions
+}
+
+func TestFetchErrors(t *testing.T) {
+	for name, test := range map[string]struct {
+		offset  int64
+		epoch   int32
+		prepare func(*fakePartition)
+		want    *kerr.Error
+	}{
+		"an older epoch":              {epoch: 8, want: kerr.FencedLeaderEpoch},
+		"a newer epoch":               {epoch: 10, want: kerr.UnknownLeaderEpoch},
+		"an older one, on a follower": {epoch: 8, prepare: func(p *fakePartition) { p.leading = false }, want: kerr.FencedLeaderEpoch},
+		"a follower":                  {epoch: -1, prepare: func(p *fakePartition) { p.leading = false }, want: kerr.NotLeaderForPartition},
+		"a failed read":               {epoch: 9, prepare: func(p *fakePartition) { p.readErr = errors.New("disk") }, want: kerr.NotLeaderForPartition},
+		"past a sure leader's end":    {offset: 7, epoch: 9, want: kerr.OffsetOutOfRange},
+		"past a deposed leader's end": {offset: 7, epoch: 9, want: kerr.NotLeaderForPartition, prepare: func(p *fakePartition) {
+			p.confirm = func() error { return errors.New("deposed") }
+		}},
+	} {
+		cluster, req := newFakeCluster(), fetchFrom(test.offset)
+		if req.Topics[0].Partitions[0].CurrentLeaderEpoch = test.epoch; test.prepare != nil {
+			test.prepare(cluster.partitions[0])
+		}
+		if got := connect(t, cluster).fetch(req)[0]; got.ErrorCode != test.want.Code || got.RecordBatches == nil || len(got.RecordBatches) > 0 {
+			t.Errorf("%s: got %+v, want %v and empty records", name, got, test.want)
+		}
+	}
+}
+
+func TestFetchCatchesUpBeforeItSaysOutOfRange(t *testing.T) {
+	cluster := newFakeCluster()
+	p := cluster.partitions[0]
+	p.confirm = func() error { p.change(func() { p.end = 8 }); return nil }
+	if got := connect(t, cluster).fetch(fetchFrom(7))[0]; got.ErrorCode != 0 || got.HighWatermark != 8 || got.LastStableOffset != 8 || len(got.RecordBatches) != 10 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestFetchObeysLimitsAndTakesTurns(t *testing.T) {
+	w, req := connect(t, newFakeCluster()), fetchFrom(0, 0)
+	req.MaxBytes = 1
+	served := make([]int, 2)
+	for range 4 {
+		for i, p := range w.fetch(req) {
+			served[i] += len(p.RecordBatches)
+		}
+	}
+	if served[0] != 20 || served[1] != 20 {
+		t.Errorf("four fetches of one byte gave %v bytes, want two whole batches each", served)
+	}
+	req.MaxBytes, req.Topics[0].Partitions[0].PartitionMaxBytes = 1000, 25
+	if got := w.fetch(req); len(got[0].RecordBatches) != 20 || len(got[1].RecordBatches) != 60 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestParkedFetchWakes(t *testing.T) {
+	for name, test := range map[string]struct {
+		event  func(*fakePartition)
+		code   int16
+		bytes  int
+		waited time.Duration
+	}{
+		"on enough records":    {event: func(p *fakePartition) { p.end += 2 }, bytes: 20},
+		"on losing leadership": {event: func(p *fakePartition) { p.leading = false }, code: notLeader},
+		"at its deadline":      {event: func(p *fakePartition) { p.end++ }, bytes: 10, waited: 5 * time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			cluster, req, began := newFakeCluster(), fetchFrom(6, 6), time.Now()
+			req.MinBytes, req.MaxWaitMillis = 20, 5000
+			w := connect(t, cluster)
+			w.send(req)
+			w.send(&kmsg.MetadataRequest{Version: 12}) // it must not overtake
+			synctest.Wait()
+			cluster.partitions[1].change(func() { test.event(cluster.partitions[1]) })
+			got := receive(w, &kmsg.FetchResponse{Version: 16}).Topics[0].Partitions[1]
+			if got.ErrorCode != test.code || len(got.RecordBatches) != test.bytes || time.Since(began) != test.waited {
+				t.Errorf("%s: got %+v after %v", name, got, time.Since(began))
+			}
+			receive(w, &kmsg.MetadataResponse{Version: 12})
+		})
+	}
+}
