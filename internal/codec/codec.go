@@ -40,6 +40,12 @@ func (w *Writer) Text(s string) {
 	*w = append(*w, s...)
 }
 
+// Bytes appends b as Text would.
+func (w *Writer) Bytes(b []byte) {
+	w.Count(len(b))
+	*w = append(*w, b...)
+}
+
 // Reader takes fields off a record. After a failure every read gives a zero
 // value, so a caller checks once, with Finish.
 type Reader struct {

@@ -32,8 +32,7 @@ func EncodeEntry(now seq.Timestamp, commands [][]byte) []byte {
 	w.Int(int64(now))
 	w.Count(len(commands))
 	for _, c := range commands {
-		w.Count(len(c))
-		w = append(w, c...)
+		w.Bytes(c)
 	}
 	return binary.BigEndian.AppendUint32(w, crc32.Checksum(w, castagnoli))
 }

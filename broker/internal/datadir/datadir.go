@@ -2,7 +2,7 @@
 //
 //	lock       held while a node runs
 //	node.json  the node's identity and its cluster's charter
-//	raft.db    the Raft logs
+//	raft.db    the Raft logs, whose newest entries are in raft.db.journal
 //	store/     documents and topics
 package datadir
 

@@ -2,7 +2,6 @@ package logstore
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -74,7 +73,7 @@ func (l *Log) LastIndex() (uint64, error) {
 
 // GetLog implements raft.LogStore.
 func (l *Log) GetLog(index uint64, entry *raft.Log) error {
-	err := l.store.bolt.GetLog(l.stored(index), entry)
+	err := l.store.get(l.stored(index), entry)
 	entry.Index &= indexMask
 	return err
 }
@@ -94,16 +93,17 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 	if err := <-w.done; err != nil {
 		return err
 	}
-	var err error
 	for _, entry := range entries {
-		err = errors.Join(err, l.note(entry.Index, len(entry.Data)))
+		if err := l.note(entry.Index, len(entry.Data)); err != nil {
+			return l.store.change(func() error { return err })
+		}
 	}
-	return l.store.checked(err)
+	return nil
 }
 
 // DeleteRange implements raft.LogStore. The range must reach an end of the log.
 func (l *Log) DeleteRange(from, through uint64) error {
-	if err := l.store.checked(l.store.bolt.DeleteRange(l.stored(from), l.stored(through))); err != nil {
+	if err := l.store.deleteRange(l.stored(from), l.stored(through)); err != nil {
 		return err
 	}
 	l.mu.Lock()
@@ -126,7 +126,7 @@ func (l *Log) key(name []byte) []byte {
 
 // Set implements raft.StableStore.
 func (l *Log) Set(key, value []byte) error {
-	return l.store.checked(l.store.bolt.Set(l.key(key), value))
+	return l.store.change(func() error { return l.store.bolt.Set(l.key(key), value) })
 }
 
 // Get implements raft.StableStore.
@@ -134,7 +134,7 @@ func (l *Log) Get(key []byte) ([]byte, error) { return l.store.bolt.Get(l.key(ke
 
 // SetUint64 implements raft.StableStore.
 func (l *Log) SetUint64(key []byte, value uint64) error {
-	return l.store.checked(l.store.bolt.SetUint64(l.key(key), value))
+	return l.store.change(func() error { return l.store.bolt.SetUint64(l.key(key), value) })
 }
 
 // GetUint64 implements raft.StableStore.

@@ -1,14 +1,20 @@
 // Package logstore keeps the Raft logs of all of a node's groups in one
-// raft-boltdb file, so that entries of different groups share their fsyncs.
+// raft-boltdb file, so that entries of different groups share their fsyncs. The
+// newest entries wait in a journal beside it.
 //
 // A stored entry's index holds its group in the top 16 bits, and a stable key
 // starts with its group.
 package logstore
 
 import (
+	"cmp"
+	"crypto/rand"
 	"encoding/binary"
 	"errors"
-	"path/filepath"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,6 +30,9 @@ const (
 	indexMask = 1<<indexBits - 1
 )
 
+// lapKey is the stable key of the journal's lap. No group has its number.
+var lapKey = []byte("\xff\xfflap")
+
 // Store is the shared file.
 type Store struct {
 	bolt      *raftboltdb.BoltStore
@@ -31,8 +40,17 @@ type Store struct {
 	writes    chan write
 	writer    sync.WaitGroup
 
+	// writing guards the journal, and is held to change entries in bolt.
+	writing sync.Mutex
+	journal *journal
+	// failure stays set: after a failed sync, nothing tells what the disk holds.
+	failure error
+
 	mu   sync.Mutex
 	logs map[uint16]*Log
+	// recent holds the entries that are only in the journal. Changing it also
+	// takes writing.
+	recent map[uint64]*raft.Log
 }
 
 type write struct {
@@ -42,17 +60,17 @@ type write struct {
 
 // Open opens or creates the file. onFailure hears of any write that fails.
 func Open(path string, onFailure func(error)) (*Store, error) {
-	s := &Store{onFailure: onFailure, writes: make(chan write, 1024), logs: make(map[uint16]*Log)}
+	s := &Store{onFailure: onFailure, writes: make(chan write, 1024), logs: make(map[uint16]*Log), recent: make(map[uint64]*raft.Log)}
 	options := &bbolt.Options{Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType}
 	if err := s.survey(path, options); err != nil {
-		return nil, err
-	}
-	if err := disk.Sync(filepath.Dir(path)); err != nil {
 		return nil, err
 	}
 	var err error
 	if s.bolt, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: options}); err != nil {
 		return nil, err
+	}
+	if err := s.recoverJournal(path + ".journal"); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
 	s.writer.Go(s.writeLoop)
 	return s, nil
@@ -72,10 +90,32 @@ func (s *Store) survey(path string, options *bbolt.Options) error {
 		}
 		return entries.ForEach(func(key, value []byte) error {
 			index := binary.BigEndian.Uint64(key)
-			return s.Log(uint16(index>>indexBits)).note(index&indexMask, len(value))
+			return s.logOf(index).note(index&indexMask, len(value))
 		})
 	})
 	return errors.Join(err, db.Close())
+}
+
+// recoverJournal also syncs the directory of a new store, in making its journal.
+func (s *Store) recoverJournal(path string) error {
+	lap, err := s.bolt.Get(lapKey)
+	if err != nil && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
+		return err
+	}
+	var entries []*raft.Log
+	if s.journal, entries, err = openJournal(path, lap); err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		// Bolt has it already if the crash came just before the lap changed.
+		if _, last := s.logOf(entry.Index).Bounds(); entry.Index&indexMask > last {
+			err = errors.Join(err, s.logOf(entry.Index).note(entry.Index&indexMask, len(entry.Data)))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return s.drain(entries)
 }
 
 // Log returns a group's part of the file.
@@ -88,31 +128,97 @@ func (s *Store) Log(group uint16) *Log {
 	return s.logs[group]
 }
 
+func (s *Store) logOf(storedIndex uint64) *Log { return s.Log(uint16(storedIndex >> indexBits)) }
+
 // writeLoop puts everything that queued during one write into the next.
 func (s *Store) writeLoop() {
 	for first := range s.writes {
+		runtime.Gosched() // lets the groups that the last write released join this one
 		waiting, entries := []write{first}, first.entries
 		for range len(s.writes) {
 			next := <-s.writes
 			waiting, entries = append(waiting, next), append(entries, next.entries...)
 		}
-		err := s.checked(s.bolt.StoreLogs(entries))
+		err := s.change(func() error { return s.append(entries) })
 		for _, w := range waiting {
 			w.done <- err
 		}
 	}
 }
 
-func (s *Store) checked(err error) error {
-	if err != nil {
-		s.onFailure(errors.Join(errors.New("cannot write the Raft log"), err))
+// change runs one write, unless an earlier one has failed.
+func (s *Store) change(write func() error) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.failure != nil {
+		return s.failure
 	}
-	return err
+	if err := write(); err != nil {
+		s.failure = fmt.Errorf("cannot write the Raft log: %w", err)
+		s.onFailure(s.failure)
+	}
+	return s.failure
+}
+
+func (s *Store) append(entries []*raft.Log) error {
+	switch fitted, err := s.journal.append(entries); {
+	case err != nil:
+		return err
+	case !fitted:
+		return s.drain(entries)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, entry := range entries {
+		s.recent[entry.Index] = entry
+	}
+	return nil
+}
+
+// drain moves the journal's entries and these to bolt, and starts a new lap.
+func (s *Store) drain(entries []*raft.Log) error {
+	entries = slices.AppendSeq(entries, maps.Values(s.recent))
+	slices.SortFunc(entries, func(a, b *raft.Log) int { return cmp.Compare(a.Index, b.Index) })
+	if err := s.bolt.StoreLogs(entries); err != nil {
+		return err
+	}
+	if s.journal.lap != nil && s.journal.used == 0 {
+		return nil
+	}
+	s.journal.lap, s.journal.used = make([]byte, lapBytes), 0
+	rand.Read(s.journal.lap)
+	s.mu.Lock()
+	clear(s.recent)
+	s.mu.Unlock()
+	return s.bolt.Set(lapKey, s.journal.lap)
+}
+
+func (s *Store) get(index uint64, entry *raft.Log) error {
+	s.mu.Lock()
+	recent := s.recent[index]
+	s.mu.Unlock()
+	if recent == nil {
+		return s.bolt.GetLog(index, entry)
+	}
+	*entry = *recent
+	return nil
+}
+
+// deleteRange drains first, so that a recovery cannot bring the entries back.
+func (s *Store) deleteRange(from, through uint64) error {
+	return s.change(func() error {
+		if err := s.drain(nil); err != nil {
+			return err
+		}
+		return s.bolt.DeleteRange(from, through)
+	})
 }
 
 // Close must come after every group has shut down.
-func (s *Store) Close() error {
+func (s *Store) Close() (err error) {
 	close(s.writes)
-	s.writer.Wait()
-	return s.bolt.Close()
+	if s.writer.Wait(); s.journal != nil {
+		err = s.journal.file.Close()
+	}
+	return errors.Join(err, s.bolt.Close())
 }

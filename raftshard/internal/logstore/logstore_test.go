@@ -14,8 +14,7 @@ import (
 
 func TestGroupsShareAFileAndNothingElse(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "raft.db")
-	open := func() *Store { return testkit.Must(Open(path, func(err error) { t.Error(err) }))(t) }
-	store := open()
+	store := open(t, path)
 	var writers sync.WaitGroup
 	for group := range uint16(4) {
 		writers.Go(func() {
@@ -47,7 +46,7 @@ func TestGroupsShareAFileAndNothingElse(t *testing.T) {
 			}
 		}
 		testkit.Check(t, store.Close())
-		store = open()
+		store = open(t, path)
 	}
 	testkit.Check(t, store.Close())
 }
