@@ -1,12 +1,13 @@
 package client
 
-// Calls are coalesced without a timer. A shard's lane has a few requests in
-// flight, and whatever queues meanwhile rides in the next one. Shards have lanes
-// of their own, so that an election on one holds up no other.
+// Calls are coalesced without a timer. A shard's lane has a request in flight, and
+// whatever queues meanwhile rides in the next one. Shards have lanes of their
+// own, so that an election on one holds up no other.
 
 import (
 	"context"
 	"net/http"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -14,7 +15,10 @@ import (
 )
 
 const (
+	// A second request goes out only for a backlog: small ones cost more than
+	// their overlap saves.
 	laneRequests = 2
+	laneBacklog  = 64
 	// A request takes no more mutations once it has this many, or these bytes.
 	requestMutations = 1000
 	requestBytes     = 1 << 20
@@ -68,7 +72,7 @@ func (l *lane) enqueue(body []byte) *ticket {
 	t := &ticket{body, make(chan outcome, 1)}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.waiting = append(l.waiting, t); l.senders < laneRequests {
+	if l.waiting = append(l.waiting, t); l.senders == 0 || l.senders < laneRequests && len(l.waiting) >= laneBacklog {
 		l.senders++
 		go l.drain()
 	}
@@ -99,6 +103,7 @@ func (l *lane) drain() {
 
 // take returns one request's worth, or retires the sender.
 func (l *lane) take() []*ticket {
+	runtime.Gosched() // lets the callers that were just answered join in
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	n := fitting(l.waiting, func(t *ticket) int { return len(t.body) })

@@ -142,14 +142,14 @@ func TestCancelledCallSaysWhetherItWasSent(t *testing.T) {
 		defer close(hang)
 		c := connect(t, client.Config{Transport: stub(func(string) (int, string, error) { <-hang; return 0, "", io.EOF })})
 		ctx, cancel := context.WithCancel(t.Context())
-		failures := make([]error, 3)
-		for i := range failures { // two fill the lane, and the third waits
+		failures := make([]error, 2)
+		for i := range failures { // the second waits behind the first
 			go func() { _, failures[i] = c.Write(ctx, "", notes.Insert("", nil)) }()
 			synctest.Wait()
 		}
 		cancel()
 		synctest.Wait()
-		for i, want := range []client.Code{client.ErrOutcomeUnknown, client.ErrOutcomeUnknown, client.ErrUnavailable} {
+		for i, want := range []client.Code{client.ErrOutcomeUnknown, client.ErrUnavailable} {
 			if !errors.Is(failures[i], want) || !errors.Is(failures[i], context.Canceled) {
 				t.Errorf("call %d gave %v, want %v", i, failures[i], want)
 			}

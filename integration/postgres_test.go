@@ -80,7 +80,7 @@ func benchSeqstream(b *testing.B, nodes int, note func(*testing.B, string, float
 // benchPostgres runs a server with its default settings, which sync each commit.
 func benchPostgres(b *testing.B) (perSecond float64) {
 	bin := strings.TrimSpace(run(b, "", "pg_config", "--bindir"))
-	dir := testkit.Must(os.MkdirTemp("", "seqstream-postgres-"))(b)
+	dir := testkit.Must(os.MkdirTemp("", "seqstream-postgres-"))(b) //nolint:usetesting // another user must reach it
 	b.Cleanup(func() { _ = os.RemoveAll(dir) })
 	var asOwner []string
 	if os.Getuid() == 0 { // the server refuses to run as root

@@ -125,7 +125,9 @@ type wire struct {
 func connect(t *testing.T, cluster Cluster) *wire {
 	near, far := net.Pipe()
 	var server sync.WaitGroup
-	server.Go(func() { (&conn{Server: NewServer(cluster, slog.New(slog.DiscardHandler)), socket: far}).serve(t.Context()) })
+	server.Go(func() {
+		(&conn{Server: NewServer(cluster, slog.New(slog.DiscardHandler)), socket: far}).serve(t.Context())
+	})
 	t.Cleanup(server.Wait)
 	return &wire{t: t, Conn: near}
 }

@@ -47,7 +47,8 @@ func decode(data []byte) (Schema, map[string]int, error) {
 				s.Tables[name] = d.table(path{key, name}, body)
 				continue
 			}
-			for range d.settings(path{key, name}, body) { //nolint:revive // reports any setting as unknown
+			for range d.settings(path{key, name}, body) {
+				continue // it has reported each one as unknown
 			}
 			if s.Events == nil {
 				s.Events = make(map[string]Event)

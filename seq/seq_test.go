@@ -47,6 +47,6 @@ func TestTimestampJSON(t *testing.T) {
 }
 
 func ExampleShardOf() {
-	fmt.Println(seq.ShardOf("customer-7", 4) == seq.ShardOf("customer-7", 4), seq.ShardOf("anything", 1))
-	// Output: true 0
+	fmt.Println(seq.ShardOf("a", 4), seq.ShardOf("c", 4), seq.ShardOf("d", 4))
+	// Output: 0 2 1
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -114,8 +115,8 @@ func (s *Shard) Durable() Position {
 // layer is either still listed or already in Badger's snapshot.
 func (s *Shard) openView(top *kv.Layer) *kv.View {
 	layers := append(make([]*kv.Layer, 0, 1+len(s.sealed)), top)
-	for i := len(s.sealed) - 1; i >= 0; i-- {
-		layers = append(layers, s.sealed[i].layer)
+	for _, c := range slices.Backward(s.sealed) {
+		layers = append(layers, c.layer)
 	}
 	return s.db.kv.View(s.generation.prefix, layers...)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -66,10 +67,8 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 // takes accepts the given numbers of arguments, and else shows the usage line.
 func takes(counts ...int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		for _, count := range counts {
-			if len(args) == count {
-				return nil
-			}
+		if slices.Contains(counts, len(args)) {
+			return nil
 		}
 		return fmt.Errorf("usage: %s", cmd.UseLine())
 	}

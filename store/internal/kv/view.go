@@ -117,12 +117,7 @@ func (v *View) Scan(r Range) iter.Seq2[string, string] {
 		cursors = append(cursors, v.storedCursor(stored, r))
 
 		for v.err == nil {
-			var first *cursor // the newest source wins a tie
-			for _, c := range cursors {
-				if c.ok && r.Contains(c.key) && (first == nil || c.key != first.key && c.key < first.key != r.Reverse) {
-					first = c
-				}
-			}
+			first := firstOf(cursors, r)
 			if first == nil {
 				return
 			}
@@ -137,6 +132,16 @@ func (v *View) Scan(r Range) iter.Seq2[string, string] {
 			}
 		}
 	}
+}
+
+// firstOf returns the cursor whose key comes next. The newest source wins a tie.
+func firstOf(cursors []*cursor, r Range) (first *cursor) {
+	for _, c := range cursors {
+		if c.ok && r.Contains(c.key) && (first == nil || c.key != first.key && c.key < first.key != r.Reverse) {
+			first = c
+		}
+	}
+	return first
 }
 
 func layerCursor(it btree.MapIter[string, string], r Range) *cursor {

@@ -91,7 +91,8 @@ func (b *Builder) Add(r *Record) {
 	}
 	b.maxTime = max(b.maxTime, r.TimeMillis)
 
-	body := append(b.scratch[:0], 0) // attributes
+	body := b.scratch[:0]
+	body = append(body, 0) // attributes
 	body = binary.AppendVarint(body, r.TimeMillis-b.firstTime)
 	body = binary.AppendVarint(body, int64(b.count))
 	body = appendNullable(body, r.Key, r.NullKey)

@@ -1,0 +1,264 @@
+openapi: 3.1.0
+info:
+  title: seqstream
+  version: "1"
+  description: >-
+    Any node takes any request and forwards it. Unknown keys and parameters are
+    refused. A request with a Seqstream-Cluster header that names another cluster
+    gets 421, and a write from a web page of another origin gets 403.
+servers:
+  - url: http://127.0.0.1:9080
+paths:
+  /v1/schema:
+    put:
+      summary: Replace the schema. The reply comes once every shard has it.
+      parameters:
+        - {name: force, in: query, schema: {type: boolean}, description: "Allow a change that drops data, or that rows do not suit."}
+        - {name: ifVersion, in: query, schema: {type: integer}, description: Fail with conflict unless this is the current version.}
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/Schema"}}
+          application/yaml: {schema: {$ref: "#/components/schemas/Schema"}}
+      responses:
+        "200": {$ref: "#/components/responses/AppliedSchema"}
+        default: {$ref: "#/components/responses/Failure"}
+    get:
+      summary: Show the schema.
+      responses:
+        "200": {$ref: "#/components/responses/AppliedSchema"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/mutations:
+    post:
+      summary: Commit one mutation.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Mutation"}}}
+      responses:
+        "200":
+          description: It is durable.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Commit"}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/mutations/batch:
+    post:
+      summary: Commit mutations, each on its own, in order within a shard.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [mutations]
+              properties:
+                mutations: {type: array, maxItems: 10000, items: {$ref: "#/components/schemas/Mutation"}}
+      responses:
+        "200":
+          description: A result for each mutation.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  results:
+                    type: array
+                    items: {oneOf: [{$ref: "#/components/schemas/Commit"}, {$ref: "#/components/schemas/Failure"}]}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/tables/{table}/docs/{id}:
+    get:
+      summary: Read one document.
+      parameters:
+        - $ref: "#/components/parameters/table"
+        - {name: id, in: path, required: true, schema: {type: string}, description: "Percent-encoded, slashes and dots included."}
+        - $ref: "#/components/parameters/shardKey"
+        - {name: includeDeleted, in: query, schema: {type: boolean}}
+      responses:
+        "200":
+          description: The document.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Row"}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/tables/{table}/changes:
+    get:
+      summary: Read the rows that were last written after a cursor, in (_commitSeq, _id) order.
+      parameters:
+        - $ref: "#/components/parameters/table"
+        - {name: shard, in: query, schema: {type: integer}, description: A sharded table needs this or shardKey.}
+        - $ref: "#/components/parameters/shardKey"
+        - {name: after, in: query, schema: {type: integer, default: 0}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}, description: Exceeded only to hold one commit whole.}
+        - {name: waitMs, in: query, schema: {type: integer, maximum: 60000, default: 0}, description: How long to wait if there is no row.}
+      responses:
+        "200":
+          description: A page that ends between commits.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  rows: {type: array, items: {$ref: "#/components/schemas/Row"}}
+                  cursor: {type: integer, description: The next request's after.}
+                  more: {type: boolean}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/cluster:
+    get:
+      summary: Show the nodes and the data shards.
+      responses:
+        "200":
+          description: The cluster as this node sees it.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  id: {type: string}
+                  healthy: {type: boolean}
+                  nodes:
+                    type: array
+                    items:
+                      type: object
+                      properties: {id: {type: integer}, http: {type: string}, kafka: {type: string}, up: {type: boolean}}
+                  shards:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        id: {type: integer}
+                        leader: {type: integer, description: 0 during an election.}
+                        replicas: {type: array, items: {type: integer}}
+                        commitSeq: {type: integer}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/replicas:
+    get:
+      summary: Show this node's own replicas. Shard -1 is the metadata group.
+      parameters:
+        - {name: digests, in: query, schema: {type: boolean}, description: Hash all that each replica holds.}
+      responses:
+        "200":
+          description: The replicas.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  node: {type: integer}
+                  replicas:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        shard: {type: integer}
+                        leading: {type: boolean}
+                        term: {type: integer}
+                        applied: {type: integer}
+                        commitSeq: {type: integer}
+                        digest: {type: string}
+        default: {$ref: "#/components/responses/Failure"}
+  /healthz:
+    get:
+      summary: The process is alive.
+      responses:
+        "200": {description: It is.}
+  /readyz:
+    get:
+      summary: The node has joined and caught up, and every shard has a leader.
+      responses:
+        "200": {description: It has.}
+        "503": {$ref: "#/components/responses/Failure"}
+  /metrics:
+    get:
+      summary: Prometheus metrics.
+      responses:
+        "200": {description: The text format., content: {text/plain: {schema: {type: string}}}}
+components:
+  parameters:
+    table: {name: table, in: path, required: true, schema: {type: string}}
+    shardKey: {name: shardKey, in: query, schema: {type: string}, description: Confines the request to this key's rows.}
+  responses:
+    Failure:
+      description: See the errors in documents.md.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
+    AppliedSchema:
+      description: A version of the schema.
+      content:
+        application/json:
+          schema:
+            type: object
+            properties:
+              version: {type: integer}
+              schema: {$ref: "#/components/schemas/Schema"}
+              warnings:
+                type: array
+                items:
+                  type: object
+                  properties: {code: {type: string}, table: {type: string}, message: {type: string}}
+  schemas:
+    Schema:
+      type: object
+      description: See schema.md.
+      properties:
+        tables:
+          type: object
+          additionalProperties:
+            type: object
+            properties:
+              fields: {type: object}
+              shardBy: {type: string}
+              global: {type: boolean}
+              commitOrdered: {type: boolean}
+              softDelete: {type: boolean}
+              appendOnly: {type: boolean}
+        events: {type: object, additionalProperties: {type: object}}
+    Mutation:
+      type: object
+      required: [ops]
+      properties:
+        shardKey: {type: string}
+        idempotencyKey: {type: string}
+        session:
+          type: object
+          description: >-
+            Makes retries safe with one stored outcome for each session. The id is
+            random, a session has one mutation outstanding, and seq rises with each.
+          properties: {id: {type: string}, seq: {type: integer}}
+        ops: {type: array, minItems: 1, maxItems: 10000, items: {$ref: "#/components/schemas/Op"}}
+        return: {description: Any value. It comes back with placeholders resolved.}
+    Op:
+      type: object
+      required: [op]
+      properties:
+        op: {enum: [insert, patch, replace, upsert, delete, purge, publish]}
+        table: {type: string}
+        id: {type: string}
+        doc: {type: object}
+        topic: {type: string}
+        key: {type: string}
+        value: {description: Any value. Null makes a tombstone.}
+        headers: {type: object, additionalProperties: {type: string}}
+    Commit:
+      type: object
+      required: [shard, commitSeq, commitTs, ids]
+      properties:
+        shard: {type: integer, description: -1 for global tables.}
+        commitSeq: {type: [integer, "null"]}
+        commitTs: {type: string, description: "Nanoseconds since 1970, in decimal."}
+        ids: {type: array, items: {type: [string, "null"]}}
+        return: {}
+        replayed: {type: boolean, description: An earlier attempt made this commit.}
+    Row:
+      type: object
+      required: [_id, _creationTime]
+      properties:
+        _id: {type: string}
+        _creationTime: {type: number}
+        _commitSeq: {type: integer}
+        _deletedAt: {type: string}
+    Failure:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          properties:
+            code:
+              enum: [invalid, cross_shard, shard_required, not_found, exists, condition_failed, conflict,
+                idempotency_mismatch, cursor_lost, too_large, overloaded, unavailable, outcome_unknown, internal]
+            message: {type: string}
