@@ -7,6 +7,7 @@ package broker_test
 //	schema [force]  apply the input
 //	mutate          post each mutation of the input; indented lines continue one
 //	post PATH       the same for any route
+//	query FIELD...  the same for queries, showing these fields of each row
 //	get             get each path of the input
 //	topic NAME      show the records that the script has not shown yet
 //	restart         stop and start every node
@@ -15,6 +16,7 @@ package broker_test
 // run to run are numbered in order of appearance, and the input can name them.
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -71,6 +73,11 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) string {
 		each(http.MethodPost, func(body string) (string, string) { return "/v1/mutations", body })
 	case "post":
 		each(http.MethodPost, func(body string) (string, string) { return d.CmdArgs[0].Key, body })
+	case "query":
+		each(http.MethodPost, func(body string) (string, string) { return "/v1/query", body })
+		for i, line := range lines {
+			lines[i] = narrow(line, d.CmdArgs)
+		}
 	case "get":
 		each(http.MethodGet, func(path string) (string, string) { return path, "" })
 	case "topic":
@@ -94,6 +101,23 @@ func (s *script) send(t *testing.T, method, path, body string) string {
 		reply = document.Without(reply, "schema")
 	}
 	return fmt.Sprint(status, " ", reply)
+}
+
+// narrow shows a page as the values of some fields.
+func narrow(line string, fields []datadriven.CmdArg) string {
+	reply, ok := strings.CutPrefix(line, "200 ")
+	if !ok {
+		return line
+	}
+	var rows []string
+	for _, doc := range document.Members(document.Field(reply, "page").Raw) {
+		var values []string
+		for _, field := range fields {
+			values = append(values, cmp.Or(document.Field(doc.Raw, field.Key).Raw, "-"))
+		}
+		rows = append(rows, strings.Join(values, " "))
+	}
+	return "[" + strings.Join(rows, ", ") + "] " + document.Without(reply, "page")
 }
 
 func (s *script) newRecords(t *testing.T, topic string) []string {
@@ -129,6 +153,8 @@ var (
 		{"time", regexp.MustCompile(`\b[12]\d{12}\.\d{3}\b`)},
 		{"id", regexp.MustCompile(`\b\d[0-9a-z]{25}\b`)},
 		{"cursor", regexp.MustCompile(`\bc1\.[\w-]+`)},
+		{"scope", regexp.MustCompile(`\bsA[\w-]+`)},
+		{"read", regexp.MustCompile(`\br[A-Z][\w-]{30,}`)},
 	}
 )
 

@@ -18,6 +18,19 @@ type AppliedSchema struct {
 	Version  uint64           `json:"version"`
 	Schema   schema.Schema    `json:"schema"`
 	Warnings []schema.Warning `json:"warnings"`
+	// Change is set while the next version is being applied.
+	Change *SchemaChange `json:"change,omitzero"`
+}
+
+// SchemaChange is how far a change of schema has come.
+type SchemaChange struct {
+	Version uint64 `json:"version"`
+	// Indexes names those that are being built, as TABLE.INDEX.
+	Indexes []string `json:"indexes"`
+	// Rows counts those that have been checked and indexed.
+	Rows       int64 `json:"rows"`
+	ShardsDone int   `json:"shardsDone"`
+	Shards     int   `json:"shards"`
 }
 
 // Schema returns the cluster's schema.

@@ -150,7 +150,7 @@ func (c *Client) begin(m Mutation) call {
 	if out.wire.Ops, out.err = wireOps(m.Ops); out.err != nil {
 		return out
 	}
-	if out.ownSession = m.IdempotencyKey == "" && m.wire.Session.ID == ""; out.ownSession {
+	if out.ownSession = m.IdempotencyKey == "" && m.wire.Session.ID == "" && len(m.Ops) > 0; out.ownSession {
 		out.wire.Session = c.sessions.take()
 	}
 	// Documents were checked for repeated names when they were encoded.
@@ -188,6 +188,9 @@ func (c *call) record(latest outcome) { c.outcome = outcome{latest.commit, later
 
 func (c *call) result(ctx context.Context) (Commit, error) {
 	if c.err != nil {
+		if c.err.Code == ErrOutcomeUnknown && len(c.wire.Ops) == 0 { // it had nothing to write
+			c.err = errorf(ErrUnavailable, "the transaction's reads could not be confirmed: %s", c.err.Message)
+		}
 		return Commit{}, ended(ctx, c.err)
 	}
 	in := c.commit

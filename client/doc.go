@@ -2,6 +2,7 @@
 //
 // A [Table] ties a table's name to a Go type. Its methods make the ops of a
 // mutation, which [Client.Write] commits together, and read documents back.
+// [Client.Mutate] runs a function that reads and writes as one transaction.
 //
 // A Client is safe for concurrent use, and should be shared: calls that overlap
 // travel in one request. It sends each to its shard's leader, and retries through

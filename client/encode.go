@@ -65,9 +65,3 @@ func encodeDoc[T any](doc T) (_ jsontext.Value, id string, _ error) {
 	}
 	return jsontext.Value(document.Escape(text, marker)), id, nil
 }
-
-func decodeValue[T any](text string, into *T) error {
-	in := stdjson.NewDecoder(strings.NewReader(text))
-	in.UseNumber()
-	return in.Decode(into)
-}

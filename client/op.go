@@ -2,8 +2,13 @@ package client
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/seqstream/internal/api"
 )
@@ -51,6 +56,52 @@ func (t Table[T]) Delete(id string) Op {
 // Records that are already in topics stay as they are.
 func (t Table[T]) Purge(id string) Op {
 	return Op{wire: api.Op{Op: "purge", Table: string(t), ID: &id}}
+}
+
+// If makes the mutation fail with [ErrConditionFailed] unless the row satisfies
+// the condition before the op. An Upsert tests a missing row as one whose fields
+// are all null. Several conditions must all hold.
+func (op Op) If(condition Where) Op {
+	if op.wire.If != nil {
+		condition = And(Where{text: string(op.wire.If)}, condition)
+	}
+	op.wire.If, op.err = jsontext.Value(cmp.Or(condition.text, "{}")), cmp.Or(op.err, condition.err)
+	return op
+}
+
+// Inc makes a Patch or an Upsert add to the value that a top-level field had, or
+// to 0 if it had none.
+func (op Op) Inc(field string, by int64) Op {
+	return op.IncDecimal(field, json.Number(strconv.FormatInt(by, 10)))
+}
+
+// IncDecimal is [Op.Inc] for any number. The sum is exact.
+func (op Op) IncDecimal(field string, by json.Number) Op {
+	added, err := encodeValue(map[string]json.Number{field: by})
+	switch {
+	case err != nil:
+		op.err = cmp.Or(op.err, err)
+	case op.wire.Inc == nil:
+		op.wire.Inc = added
+	default: // a field that is given twice is refused, not overwritten
+		op.wire.Inc = slices.Concat(op.wire.Inc[:len(op.wire.Inc)-1], []byte(","), added[1:])
+	}
+	return op
+}
+
+// Unset makes a Patch remove top-level fields.
+func (op Op) Unset(fields ...string) Op {
+	op.wire.Unset = slices.Concat(op.wire.Unset, fields)
+	return op
+}
+
+type rowName struct{ table, id string }
+
+func (op *Op) row() rowName {
+	if op.wire.ID == nil {
+		return rowName{}
+	}
+	return rowName{op.wire.Table, *op.wire.ID}
 }
 
 func write[T any](kind, table, id string, doc T) Op {

@@ -29,8 +29,7 @@ type Row[T any] struct {
 }
 
 func decodeRow[T any](table Table[T], raw jsontext.Value) (row Row[T], err error) {
-	text := string(raw)
-	for name, value := range document.Members(text) {
+	for name, value := range document.Members(string(raw)) {
 		switch name {
 		case document.ID:
 			row.ID = strings.Clone(value.Str)
@@ -39,11 +38,11 @@ func decodeRow[T any](table Table[T], raw jsontext.Value) (row Row[T], err error
 		case document.CommitSeq:
 			row.CommitSeq = seq.Seq(value.Int())
 		case document.DeletedAt:
-			err = row.DeletedAt.UnmarshalJSON([]byte(value.Raw))
+			err = decodeValue([]byte(value.Raw), &row.DeletedAt)
 		}
 	}
 	if err == nil {
-		err = decodeValue(text, &row.Doc)
+		err = decodeValue(raw, &row.Doc)
 	}
 	if err != nil {
 		return row, fmt.Errorf("decode row %q of table %q: %w", row.ID, string(table), err)
@@ -66,28 +65,39 @@ func segment(text string) string { return strings.ReplaceAll(url.PathEscape(text
 
 // Key names a row.
 type Key struct {
-	// ShardKey is needed where the table is sharded by a field other than _id.
+	// ShardKey is needed where the table is sharded by a field other than _id,
+	// except in a transaction, which has its own.
 	ShardKey string
 	ID       string
 	// IncludeDeleted also finds a soft-deleted row.
 	IncludeDeleted bool
 }
 
+// Reader is something to read through: a [Client], a [Tx] or an [Action].
+type Reader interface {
+	get(ctx context.Context, table string, key Key) (jsontext.Value, error)
+	query(ctx context.Context, q *api.Query) (api.Page, error)
+}
+
 // Get returns a row as of every write that was acknowledged before the call, or
 // [ErrNotFound].
-func (t Table[T]) Get(ctx context.Context, c *Client, key Key) (Row[T], error) {
+func (t Table[T]) Get(ctx context.Context, from Reader, key Key) (Row[T], error) {
 	if t == "" || key.ID == "" {
 		return Row[T]{}, errorf(ErrInvalid, "a get needs a table and an _id")
 	}
-	query := url.Values{"shardKey": {key.ShardKey}, "includeDeleted": {strconv.FormatBool(key.IncludeDeleted)}}
-	raw, err := send[jsontext.Value](ctx, c, request{
-		method: http.MethodGet, path: "/v1/tables/" + segment(string(t)) + "/docs/" + segment(key.ID) + "?" + query.Encode(),
-		shard: c.router.shardOf(string(t), key.ShardKey, key.ID, ""),
-	})
+	raw, err := from.get(ctx, string(t), key)
 	if err != nil {
 		return Row[T]{}, err
 	}
 	return decodeRow(t, raw)
+}
+
+func (c *Client) get(ctx context.Context, table string, key Key) (jsontext.Value, error) {
+	query := url.Values{"shardKey": {key.ShardKey}, "includeDeleted": {strconv.FormatBool(key.IncludeDeleted)}}
+	return send[jsontext.Value](ctx, c, request{
+		method: http.MethodGet, path: "/v1/tables/" + segment(table) + "/docs/" + segment(key.ID) + "?" + query.Encode(),
+		shard: c.router.shardOf(table, key.ShardKey, key.ID, ""),
+	})
 }
 
 // Feed asks for the changes of one shard, or of one shard key.

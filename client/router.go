@@ -4,6 +4,7 @@ package client
 // waits for it, and refreshes what it knows in the background.
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -120,6 +121,14 @@ func (r *router) learnSchema(s schema.Schema) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.tables = s.Tables
+}
+
+// mayBeUnique reports whether the table has a unique index, or is not known yet.
+func (r *router) mayBeUnique(table string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t, known := r.tables[table]
+	return !known || slices.ContainsFunc(slices.Collect(maps.Values(t.Indexes)), func(x schema.Index) bool { return x.Unique })
 }
 
 // shardOf guesses the shard of a row, or returns anyShard.

@@ -109,13 +109,18 @@ func (r *retrier) again(ctx context.Context, last *Error) bool {
 	if last == nil || !last.Code.passing() {
 		return false
 	}
-	if r.attempts++; r.attempts == 1 {
-		r.giveUpAt = time.Now().Add(r.client.retryFor)
-	}
 	// Until some node has answered, a wrong address is likelier than an outage.
 	router := &r.client.router
-	if last.Code == ErrUnavailable && !router.reached.Load() && r.attempts >= len(router.seeds) {
+	if last.Code == ErrUnavailable && !router.reached.Load() && r.attempts+1 >= len(router.seeds) {
 		return false
+	}
+	return r.pause(ctx)
+}
+
+// pause waits a little longer each time, and reports whether there is time left.
+func (r *retrier) pause(ctx context.Context) bool {
+	if r.attempts++; r.attempts == 1 {
+		r.giveUpAt = time.Now().Add(r.client.retryFor)
 	}
 	pause := rand.N(min(5*time.Millisecond<<min(r.attempts, 10), 250*time.Millisecond))
 	select {

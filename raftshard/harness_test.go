@@ -49,7 +49,7 @@ func newTrio(t *testing.T) *trio {
 		n.start()
 		t.Cleanup(n.stop)
 	}
-	next := catalog.Empty().Next(schema.Schema{Tables: map[string]schema.Table{"rows": {CommitOrdered: true}}}, 0)
+	next := testkit.Must(catalog.Empty().Next(schema.Schema{Tables: map[string]schema.Table{"rows": {CommitOrdered: true}}}, 0))(t)
 	c.commit(&command.Prepare{Attempt: 1, Catalog: testkit.Must(next.Encode())(t)}, &command.Finish{Attempt: 1})
 	return c
 }

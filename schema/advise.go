@@ -1,5 +1,10 @@
 package schema
 
+import (
+	"fmt"
+	"slices"
+)
+
 // Warning is advice about a schema that is valid but may not do what is meant.
 type Warning struct {
 	Code    string `json:"code"`
@@ -27,6 +32,18 @@ var advisors = []advisor{
 		}
 		return "rows written before commitOrdered was turned on have no _commitSeq and are in no feed; " +
 			"write them again to give them one"
+	}},
+	{"duplicate_index", func(now Table, _ *Table) string {
+		names := sortedNames(now.Indexes)
+		for _, name := range names {
+			twin := slices.IndexFunc(names, func(other string) bool {
+				return other != name && slices.Equal(now.Indexes[other].Fields, now.Indexes[name].Fields)
+			})
+			if twin >= 0 && (!now.Indexes[name].Unique || now.Indexes[names[twin]].Unique) {
+				return fmt.Sprintf("index %q has the same fields as %q, and only slows writes; remove it", name, names[twin])
+			}
+		}
+		return ""
 	}},
 }
 

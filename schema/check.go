@@ -100,6 +100,13 @@ func (p *problems) checkTable(where path, t Table) {
 	if t.Global && t.ShardBy != "" {
 		p.add(where, "a global table is on no shard, so it cannot have shardBy")
 	}
+	if len(t.Indexes) > limits.Indexes {
+		p.add(where.at("indexes"), "a table has at most %d indexes", limits.Indexes)
+	}
+	for _, name := range sortedNames(t.Indexes) {
+		p.checkName(where.at("indexes", name), name, tableName, "letters, digits, _ and -")
+		p.checkIndex(where.at("indexes", name), t, t.Indexes[name])
+	}
 	where = where.at("shardBy")
 	switch field, declared := t.Fields[t.ShardBy]; {
 	case t.ShardBy == "" || t.ShardBy == document.ID:
@@ -110,6 +117,26 @@ func (p *problems) checkTable(where path, t Table) {
 		p.add(where, "there is no field %q%s", t.ShardBy, suggest.Closest(t.ShardBy, sortedNames(t.Fields)))
 	case field.kind != kindString && field.kind != kindInt64:
 		p.add(where, "field %q must be string or int64, not %s", t.ShardBy, field)
+	}
+}
+
+func (p *problems) checkIndex(where path, t Table, x Index) {
+	if len(x.Fields) < 1 || len(x.Fields) > limits.IndexFields {
+		p.add(where, "an index has 1 to %d fields", limits.IndexFields)
+		return
+	}
+	seen := make(map[string]bool)
+	for _, field := range x.Fields {
+		canonical := document.JoinPath(document.SplitPath(field)...)
+		if _, err := t.Kinds(field); err != nil {
+			p.add(where, "%v", err)
+		} else if seen[canonical] {
+			p.add(where, "field %q is given twice", field)
+		}
+		seen[canonical] = true
+	}
+	if x.Unique && t.ShardBy != "" && !seen[document.JoinPath(t.ShardBy)] {
+		p.add(where, "a unique index holds within one shard key, so it must include the shard field %q", t.ShardBy)
 	}
 }
 

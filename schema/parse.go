@@ -100,11 +100,18 @@ func (d *decoder) settings(where path, node *yaml.Node, known ...string) iter.Se
 func (d *decoder) table(where path, node *yaml.Node) Table {
 	var t Table
 	flags := map[string]*bool{"global": &t.Global, "commitOrdered": &t.CommitOrdered, "softDelete": &t.SoftDelete, "appendOnly": &t.AppendOnly}
-	for key, value := range d.settings(where, node, append(sortedNames(flags), "fields", "shardBy")...) {
+	for key, value := range d.settings(where, node, append(sortedNames(flags), "fields", "shardBy", "indexes")...) {
 		switch key {
 		case "fields":
 			if value.Tag != tagNull {
 				t.Fields = d.fields(where.at(key), value)
+			}
+		case "indexes":
+			for name, body := range d.entries(where.at(key), value) {
+				if t.Indexes == nil {
+					t.Indexes = make(map[string]Index)
+				}
+				t.Indexes[name] = d.index(where.at(key, name), body)
 			}
 		case "shardBy":
 			t.ShardBy = d.fieldName(where.at(key), value)
@@ -113,6 +120,27 @@ func (d *decoder) table(where path, node *yaml.Node) Table {
 		}
 	}
 	return t
+}
+
+func (d *decoder) index(where path, node *yaml.Node) (x Index) {
+	list := node
+	if node.Kind == yaml.MappingNode {
+		for key, value := range d.settings(where, node, "fields", "unique") {
+			if key == "unique" {
+				d.flag(where.at(key), value, &x.Unique)
+			} else {
+				list = value
+			}
+		}
+	}
+	if list.Kind != yaml.SequenceNode {
+		d.add(where, "expected a list of fields, as in [a, b] or {fields: [a, b], unique: true}")
+		return x
+	}
+	for _, item := range list.Content {
+		x.Fields = append(x.Fields, d.fieldName(where, item))
+	}
+	return x
 }
 
 func (d *decoder) flag(where path, node *yaml.Node, into *bool) {

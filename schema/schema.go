@@ -22,6 +22,18 @@ type Table struct {
 	SoftDelete bool `json:"softDelete,omitzero"`
 	// AppendOnly refuses every op but insert.
 	AppendOnly bool `json:"appendOnly,omitzero"`
+	// Indexes are the orders that queries can use, beside those by _id and by
+	// _commitSeq.
+	Indexes map[string]Index `json:"indexes,omitempty"`
+}
+
+// Index keeps a table's rows in order of some fields.
+type Index struct {
+	// Fields are paths such as address.city. The store's own fields count too.
+	Fields []string `json:"fields"`
+	// Unique refuses a second live row with the same values, unless one is null
+	// or absent. In a sharded table, Fields must then include the shard field.
+	Unique bool `json:"unique,omitzero"`
 }
 
 // Fields gives the type of each field of a table or an object.

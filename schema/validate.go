@@ -124,8 +124,7 @@ func (t Type) takes(value gjson.Result) bool {
 		_, err := strconv.ParseInt(value.Raw, 10, 64)
 		return err == nil
 	case kindCommitTs:
-		n, err := strconv.ParseInt(value.Str, 10, 64)
-		return err == nil && n >= 0 && strconv.FormatInt(n, 10) == value.Str
+		return document.IsTimestamp(value.Str)
 	case kindBytes:
 		_, err := base64.StdEncoding.DecodeString(value.Str)
 		return value.Type == gjson.String && err == nil

@@ -57,7 +57,7 @@ func (t *Timestamp) UnmarshalJSON(data []byte) error {
 		*t = Pending
 		return nil
 	case len(text) > 2 && text[0] == '"':
-		if n, err := strconv.ParseInt(text[1:len(text)-1], 10, 64); err == nil {
+		if n, err := strconv.ParseInt(text[1:len(text)-1], 10, 64); err == nil && !Timestamp(n).IsPending() {
 			*t = Timestamp(n)
 			return nil
 		}

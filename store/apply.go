@@ -115,7 +115,7 @@ func (s *Shard) apply(e Entry) ([]command.Outcome, error) {
 	for i := s.state.Position.Done; i < len(e.Commands); i++ {
 		s.state.Clock = max(s.state.Clock, e.Now)
 		fx.reset(&s.state)
-		outcomes[i] = evaluator{view, &s.state, &fx, hasRecords}.evaluate(e.Commands[i])
+		outcomes[i] = evaluator{view: view, before: &s.state, fx: &fx, hasRecords: hasRecords}.evaluate(e.Commands[i])
 		if err := view.Err(); err != nil {
 			return nil, err
 		}
@@ -221,6 +221,8 @@ type evaluator struct {
 	before     *state
 	fx         *effects
 	hasRecords func(topic catalog.ID) bool
+	// rowsOnly leaves out the indexes, for a draft that has only one row's ops.
+	rowsOnly bool
 }
 
 func (e evaluator) evaluate(c command.Command) command.Outcome {

@@ -13,14 +13,13 @@ import (
 	"example.com/seqstream/store/internal/kv"
 )
 
-func (r *replica) countKeys(prefix string) (n int) {
-	testkit.Check(r.tb, r.read(func(in reader) error {
+func (r *replica) countKeys(prefix string) int {
+	return testkit.Must(read(r.Shard, func(in reader) (n int, _ error) {
 		for range in.view.Scan(kv.Prefix(prefix)) {
 			n++
 		}
-		return nil
-	}))
-	return n
+		return n, nil
+	}))(r.tb)
 }
 
 func TestTimestampsRiseWhateverTheClocksDo(t *testing.T) {

@@ -1,9 +1,9 @@
 package store
 
 // A schema change reaches every shard or none. Each shard prepares it, checks
-// its rows in steps, and gives a verdict. Writes must suit both schemas from
-// Prepare on, so a verdict stays true, and whoever drives the change after a
-// failover gets the same verdicts and finishes it the same way.
+// and indexes its rows in steps, and gives a verdict. From Prepare on, writes must
+// suit both schemas and keep up the indexes of both. So a verdict stays true, and
+// whoever drives the change after a failover finishes it the same way.
 
 import (
 	"errors"
@@ -35,16 +35,16 @@ func (e evaluator) prepare(c *command.Prepare) command.Outcome {
 }
 
 // pendingTable returns what the change in progress makes of table, if it keeps it.
-func (s *state) pendingTable(table catalog.Table) (catalog.Table, bool) {
+func (s *state) pendingTable(table *catalog.Table) (*catalog.Table, bool) {
 	if s.pending == nil {
-		return catalog.Table{}, false
+		return nil, false
 	}
 	next, ok := s.pending.Table(table.Name)
 	return next, ok && next.ID == table.ID
 }
 
 // mustBeEmpty reports whether the change in progress rests on table having no rows.
-func (s *state) mustBeEmpty(table catalog.Table) bool {
+func (s *state) mustBeEmpty(table *catalog.Table) bool {
 	if s.pending == nil {
 		return false
 	}
@@ -57,7 +57,7 @@ func (s *state) isDroppingTopic(topic string) bool {
 	return s.pending != nil && !s.Change.Force && s.pending.Topics[topic] != s.active.Topics[topic]
 }
 
-func (s *state) isDropping(table catalog.Table) bool {
+func (s *state) isDropping(table *catalog.Table) bool {
 	return s.mustBeEmpty(table) || table.CommitOrdered && s.isDroppingTopic(table.Name)
 }
 
@@ -66,8 +66,10 @@ func (e evaluator) step(c *command.Step) command.Outcome {
 	if c.Attempt != change.Attempt {
 		return outOfTurn(c.Attempt)
 	}
-	if e.before.pending != nil && change.Failure == "" && !e.checkSome(change) {
-		return command.Outcome{More: true}
+	if e.before.pending != nil && !change.Decided {
+		if change.Decided = e.checkSome(change); !change.Decided {
+			return command.Outcome{More: true}
+		}
 	}
 	if change.Failure != "" {
 		return command.Outcome{Err: api.Errorf(api.Invalid, "%s", change.Failure)}
@@ -81,20 +83,20 @@ func (e evaluator) checkSome(change *SchemaChange) bool {
 	var read kv.Cost
 	for ; change.TablesDone < len(names); change.TablesDone, change.NextRow = change.TablesDone+1, nil {
 		table, _ := e.before.active.Table(names[change.TablesDone])
-		check := e.rowCheck(table)
-		if check == nil {
+		visit := e.rowWork(table)
+		if visit == nil {
 			continue
 		}
 		rows := kv.Prefix(rowPrefix(table.ID))
 		rows.From = max(rows.From, string(change.NextRow))
 		for key, stored := range e.view.Scan(rows) {
-			if read.Exceeds(stepLimit) {
+			if read.Exceeds(stepLimit) || e.fx.cost.Bytes > stepLimit.Bytes {
 				change.NextRow = []byte(key)
 				return false
 			}
 			read = read.Plus(kv.Cost{Bytes: len(stored), Entries: 1})
 			change.Checked++
-			if err := check(key, decodeRow(e.view, key, stored)); err != nil {
+			if err := visit(decodeRow(e.view, key, stored)); err != nil {
 				change.Failure = fmt.Sprintf("table %q: %v", table.Name, err)
 				return true
 			}
@@ -104,33 +106,32 @@ func (e evaluator) checkSome(change *SchemaChange) bool {
 	return true
 }
 
-// rowCheck returns what each row of table has to pass, or nil.
-func (e evaluator) rowCheck(table catalog.Table) func(key string, r row) error {
+// rowWork returns what the change has to do with each row of table, or nil.
+func (e evaluator) rowWork(table *catalog.Table) func(*row) error {
 	next, kept := e.before.pendingTable(table)
 	switch {
-	case e.before.mustBeEmpty(table) && next.ID != 0:
-		return func(string, row) error {
+	case e.before.mustBeEmpty(table) && next != nil:
+		return func(*row) error {
 			return errors.New("shardBy and global cannot change once there are rows; make a new table and copy them")
 		}
 	case e.before.mustBeEmpty(table):
-		return func(string, row) error { return errors.New("dropping it would delete its rows; " + forceHint) }
-	case !kept || e.before.Change.Force || next.Fields == nil || reflect.DeepEqual(next.Fields, table.Fields):
+		return func(*row) error { return errors.New("dropping it would delete its rows; " + forceHint) }
+	case !kept:
 		return nil
 	}
-	return func(key string, r row) error {
-		if err := next.Validate(r.doc); err != nil && r.live() {
-			return fmt.Errorf("%s does not suit the new fields: %w; %s", describeRow(key), err, forceHint)
+	validate := !e.before.Change.Force && next.Fields != nil && !reflect.DeepEqual(next.Fields, table.Fields)
+	build := indexBuild{evaluator: e, table: next, indexes: table.Lacks(next), claimed: map[string]string{}}
+	if !validate && len(build.indexes) == 0 {
+		return nil
+	}
+	return func(r *row) error {
+		if validate && r.live() {
+			if err := next.Validate(r.Doc); err != nil {
+				return fmt.Errorf("%s does not suit the new fields: %w; %s", describeRow(r.ShardKey, r.ID), err, forceHint)
+			}
 		}
-		return nil
+		return build.add(r)
 	}
-}
-
-func describeRow(key string) string {
-	shardKey, id := splitRowKey(key)
-	if shardKey == "" || shardKey == id {
-		return fmt.Sprintf("row %q", id)
-	}
-	return fmt.Sprintf("row %q of shard key %q", id, shardKey)
 }
 
 func (e evaluator) checkTopics() (failure string) {
@@ -158,8 +159,14 @@ func (e evaluator) finish(c *command.Finish) command.Outcome {
 	e.fx.delete(pendingCatalogKey)
 	s.active, s.pending = kept, nil
 	for _, name := range lost.TableNames() {
-		if id := lost.Tables[name]; kept.Tables[name] != id {
-			s.discard(tablePrefix(id))
+		gone, _ := lost.Table(name)
+		heir, ok := kept.Table(name)
+		if !ok || heir.ID != gone.ID {
+			s.discard(tablePrefix(gone.ID))
+			continue
+		}
+		for _, x := range heir.Lacks(gone) {
+			s.discard(indexPrefix(gone.ID, x))
 		}
 	}
 	for _, name := range lost.TopicNames() {

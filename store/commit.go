@@ -27,7 +27,7 @@ const (
 func (m *mutation) commit() (seq.Seq, *api.Error) {
 	m.changes = slices.DeleteFunc(m.changes, func(c *change) bool { return !c.before.exists() && !c.after.exists() })
 	slices.SortFunc(m.changes, func(a, b *change) int {
-		return cmp.Or(strings.Compare(a.table.Name, b.table.Name), strings.Compare(a.id, b.id))
+		return cmp.Or(strings.Compare(a.table.Name, b.table.Name), strings.Compare(a.after.ID, b.after.ID))
 	})
 	published := len(m.events)
 	for _, c := range m.changes {
@@ -35,13 +35,16 @@ func (m *mutation) commit() (seq.Seq, *api.Error) {
 			published++
 		}
 	}
-	commit := m.before.LastSeq + seq.Seq(published)
+	commit := min(m.before.LastSeq+seq.Seq(published), draftSeq)
 	m.fx.state.LastSeq, m.fx.state.LastTs = commit, m.ts
 
 	var unstored kv.Cost // what counts against the limit beside the writes
 	for _, c := range m.changes {
 		m.store(c, commit)
-		unstored.Bytes += len(c.before.doc)
+		unstored.Bytes += len(c.before.Doc)
+	}
+	if err := m.reindex(); err != nil {
+		return 0, err
 	}
 	for _, event := range m.events {
 		m.emit(event, event.NullValue)
@@ -58,18 +61,11 @@ func (m *mutation) commit() (seq.Seq, *api.Error) {
 }
 
 func (m *mutation) store(c *change, commit seq.Seq) {
-	c.after.writtenAt, c.after.commit = m.ts, 0
-	if c.before.commit != 0 {
-		m.fx.delete(feedKey(c.table.ID, c.before.commit, c.id))
-	}
-	if c.table.CommitOrdered {
-		c.after.commit = commit
-		if c.after.exists() {
-			m.fx.set(feedKey(c.table.ID, commit, c.id), present+m.Scope.Key)
-		}
+	if c.after.writtenAt, c.after.Commit = m.ts, 0; c.table.CommitOrdered {
+		c.after.Commit = commit
 		m.publishRow(c)
 	}
-	m.fx.set(c.key, c.after.encode())
+	m.fx.set(rowPrefix(c.table.ID)+c.ref, c.after.encode())
 }
 
 var keyEscaper = strings.NewReplacer("%", "%25", "/", "%2F")
@@ -83,12 +79,12 @@ func (m *mutation) publishRow(c *change) {
 		}
 	}
 	r := record{topic: c.table.Topic}
-	r.Key, r.Headers = c.id, m.headers(c.table.Name, op)
+	r.Key, r.Headers = c.after.ID, m.headers(c.table.Name, op)
 	if c.table.ShardBy != "" && c.table.ShardBy != document.ID {
-		r.Key = keyEscaper.Replace(m.Scope.Key) + "/" + c.id
+		r.Key = keyEscaper.Replace(m.Scope.Key) + "/" + c.after.ID
 	}
 	if c.after.exists() {
-		r.Value = string(c.after.render(&c.table, c.id))
+		r.Value = string(c.after.render(c.table))
 	}
 	r.NullValue = !c.after.live()
 	m.emit(r, !c.after.exists())

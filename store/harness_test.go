@@ -147,7 +147,7 @@ func (r *replica) refuses(code api.Code, c command.Command) {
 func (r *replica) prepareSchema(text string, force bool) {
 	r.tb.Helper()
 	status := r.Status()
-	next := status.Catalog.Next(testkit.Must(schema.Parse([]byte(text)))(r.tb), status.Change.LastID)
+	next := testkit.Must(status.Catalog.Next(testkit.Must(schema.Parse([]byte(text)))(r.tb), status.Change.LastID))(r.tb)
 	r.must(&command.Prepare{Attempt: status.Change.Attempt + 1, Catalog: testkit.Must(next.Encode())(r.tb), Force: force})
 }
 

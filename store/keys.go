@@ -2,9 +2,9 @@ package store
 
 import (
 	"encoding/binary"
-	"strings"
 
 	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/query"
 	"example.com/seqstream/seq"
 )
 
@@ -17,18 +17,21 @@ import (
 //	  c                        the active catalog
 //	  p                        the catalog of the change in progress
 //	  l topic base             a segment of a partition log
-//	  t table r shardKey id    a row
-//	  t table q commitSeq id   the shard key of the row last written by a commit
+//	  t table r ref            a row; a ref is its shard key and its id
+//	  t table q entry          the ref of a row, by the commit that last wrote it
+//	  t table i index entry    the ref of a row, in a declared index
 //	  o k shardKey key         the outcome under an idempotency key
 //	  o s session              the latest outcome of a session
 //	  x time outcomeKey        outcomes in order of expiry
 //
-// Every replica of a shard has the same keys of its own.
+// Texts and entries are encoded by package query. Every replica of a shard has
+// the same keys of its own.
 const (
 	formatKey         = "f"
 	stateKey          = "s"
 	catalogKey        = "c"
 	pendingCatalogKey = "p"
+	tablesPrefix      = "t"
 	expiryPrefix      = "x"
 
 	// shardPrefixBytes is what "d shard generation" adds to each key.
@@ -40,16 +43,6 @@ const present = "\x01"
 
 func uint32Key(n uint32) string { return string(binary.BigEndian.AppendUint32(nil, n)) }
 func int64Key(n int64) string   { return string(binary.BigEndian.AppendUint64(nil, uint64(n))) }
-func int64At(key string) int64  { return int64(binary.BigEndian.Uint64([]byte(key[:8]))) }
-
-// textKey ends s in a way that keeps the order of texts and of what follows them.
-func textKey(s string) string { return strings.ReplaceAll(s, "\x00", "\x00\xff") + "\x00\x01" }
-
-// cutTextKey undoes textKey at the start of key.
-func cutTextKey(key string) (text, rest string) {
-	text, rest, _ = strings.Cut(key, "\x00\x01")
-	return strings.ReplaceAll(text, "\x00\xff", "\x00"), rest
-}
 
 // shardKey16 shifts shard numbers by one, to make room for the metadata group.
 func shardKey16(shard int) string { return string(binary.BigEndian.AppendUint16(nil, uint16(shard+1))) }
@@ -65,26 +58,31 @@ func segmentPrefix(topic catalog.ID) string { return "l" + uint32Key(uint32(topi
 
 func segmentKey(topic catalog.ID, base int64) string { return segmentPrefix(topic) + int64Key(base) }
 
-func tablePrefix(table catalog.ID) string { return "t" + uint32Key(uint32(table)) }
+func tablePrefix(table catalog.ID) string { return tablesPrefix + uint32Key(uint32(table)) }
 func rowPrefix(table catalog.ID) string   { return tablePrefix(table) + "r" }
-func feedPrefix(table catalog.ID) string  { return tablePrefix(table) + "q" }
 
-func rowKey(table catalog.ID, shardKey, id string) string {
-	return rowPrefix(table) + textKey(shardKey) + id
+func indexPrefix(table catalog.ID, x *query.Index) string {
+	switch x.Kind {
+	case query.Primary:
+		return rowPrefix(table)
+	case query.Feed:
+		return tablePrefix(table) + "q"
+	default:
+		return tablePrefix(table) + "i" + uint32Key(x.Number)
+	}
 }
 
-func splitRowKey(key string) (shardKey, id string) { return cutTextKey(key[len(rowPrefix(0)):]) }
-
-func feedKey(table catalog.ID, commit seq.Seq, id string) string {
-	return feedPrefix(table) + int64Key(int64(commit)) + id
+func refOf(shardKey, id string) string {
+	return string(query.AppendText(query.AppendText(make([]byte, 0, 64), shardKey), id))
 }
 
-func splitFeedKey(key string) (commit seq.Seq, id string) {
-	key = key[len(feedPrefix(0)):]
-	return seq.Seq(int64At(key)), key[8:]
+func splitRef(ref string) (shardKey, id string) {
+	shardKey, ref = query.CutText(ref)
+	id, _ = query.CutText(ref)
+	return shardKey, id
 }
 
-func idempotencyKey(scope, key string) string { return "ok" + textKey(scope) + key }
+func idempotencyKey(scope, key string) string { return "ok" + refOf(scope, key) }
 func sessionKey(session string) string        { return "os" + session }
 
 func expiryKey(at seq.Timestamp, outcomeKey string) string {

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"cmp"
+
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/command"
@@ -22,7 +24,7 @@ type mutation struct {
 	stamp string
 
 	changes []*change
-	byKey   map[string]*change
+	byRow   map[rowName]*change
 	events  []record
 	inserts int64
 	// handled counts each document that an op reads or makes, so that an
@@ -30,19 +32,29 @@ type mutation struct {
 	handled int
 }
 
+type rowName struct {
+	table catalog.ID
+	id    string
+}
+
 // change is one row before and after the mutation.
 type change struct {
-	table         catalog.Table
-	id, key       string
+	table         *catalog.Table
+	ref           string
 	before, after row
+	// lastOp takes the blame for a refusal of the net effect.
+	lastOp int
 }
 
 // mutate evaluates m. A refusal leaves no effects.
 func (e evaluator) mutate(c *command.Mutation) command.Outcome {
+	if err := e.validate(c); err != nil {
+		return command.Outcome{Err: err}
+	}
 	ts := max(e.before.Clock, e.before.LastTs+1)
-	m := mutation{evaluator: e, Mutation: c, ts: ts, stamp: `"` + ts.String() + `"`, byKey: make(map[string]*change, len(c.Ops))}
+	m := mutation{evaluator: e, Mutation: c, ts: ts, stamp: document.Stamp(ts), byRow: make(map[rowName]*change, len(c.Ops))}
 	for i := range c.Ops {
-		err := m.run(&c.Ops[i])
+		err := m.run(i)
 		if err == nil && m.handled > mutationLimit.Bytes {
 			err = errMutationTooLarge()
 		}
@@ -64,7 +76,8 @@ func errMutationTooLarge() *api.Error {
 		mutationLimit.Bytes, mutationLimit.Entries)
 }
 
-func (m *mutation) run(op *command.Op) *api.Error {
+func (m *mutation) run(index int) *api.Error {
+	op := &m.Ops[index]
 	if op.Kind == command.Publish {
 		return m.publishEvent(op)
 	}
@@ -73,27 +86,35 @@ func (m *mutation) run(op *command.Op) *api.Error {
 		return err
 	}
 	c := m.changeOf(table, op)
-	switch current := c.after; {
-	case op.Kind == command.Insert && current.live():
+	c.lastOp = index
+	adds := op.Kind == command.Insert || op.Kind == command.Upsert && !c.after.live()
+	switch {
+	case adds && c.after.live():
 		return api.Errorf(api.Exists, "a row with _id %q exists", op.ID)
-	case op.Kind == command.Insert, op.Kind == command.Upsert && !current.live():
-		c.after = row{createdMicros: m.BeganMicros + m.inserts}
-		m.inserts++
-	case op.Kind == command.Purge && current.exists():
-		m.purge(c)
-		return nil
-	case !current.live():
+	case !adds && !c.after.live() && (op.Kind != command.Purge || !c.after.exists()):
 		return api.Errorf(api.NotFound, "no row has _id %q", op.ID)
+	}
+	if err := m.checkCondition(c, op); err != nil {
+		return err
+	}
+	switch {
 	case op.Kind == command.Delete:
 		m.delete(c)
 		return nil
+	case op.Kind == command.Purge:
+		m.purge(c)
+		return nil
+	case adds:
+		c.after = vacancy(m.Scope.Key, op.ID)
+		c.after.CreatedMicros = cmp.Or(op.CreatedMicros, m.BeganMicros+m.inserts)
+		m.inserts++
 	}
 	return m.write(c, op)
 }
 
 // writableTable checks again what the routing node checked, because that node
 // may have had an older schema.
-func (m *mutation) writableTable(op *command.Op) (catalog.Table, *api.Error) {
+func (m *mutation) writableTable(op *command.Op) (*catalog.Table, *api.Error) {
 	table, ok := m.before.active.Table(op.Target)
 	switch {
 	case !ok:
@@ -108,27 +129,26 @@ func (m *mutation) writableTable(op *command.Op) (catalog.Table, *api.Error) {
 	return table, nil
 }
 
-func (m *mutation) changeOf(table catalog.Table, op *command.Op) *change {
-	key := rowKey(table.ID, m.Scope.Key, op.ID)
-	c := m.byKey[key]
+func (m *mutation) changeOf(table *catalog.Table, op *command.Op) *change {
+	c := m.byRow[rowName{table.ID, op.ID}]
 	if c == nil {
-		c = &change{table: table, id: op.ID, key: key}
+		c = &change{table: table, ref: refOf(m.Scope.Key, op.ID), before: vacancy(m.Scope.Key, op.ID)}
 		if !op.Generated { // a generated id is new, which saves the read
-			c.before = readRow(m.view, key)
+			c.before = *readRow(m.view, table.ID, c.ref)
 		}
 		c.after = c.before
-		m.handled += len(c.before.doc)
-		m.byKey[key], m.changes = c, append(m.changes, c)
+		m.handled += len(c.before.Doc)
+		m.byRow[rowName{table.ID, op.ID}], m.changes = c, append(m.changes, c)
 	}
 	return c
 }
 
 func (m *mutation) write(c *change, op *command.Op) *api.Error {
-	doc := document.Resolve(op.Doc, m.stamp)
-	if op.Kind == command.Patch {
-		doc = document.Merge(c.after.doc, doc)
+	doc, err := edit(c.after.Doc, op, m.stamp)
+	if err != nil {
+		return err
 	}
-	c.after.doc = doc
+	c.after.Doc = doc
 	m.handled += len(doc)
 	if err := checkSize("document", doc); err != nil {
 		return err
@@ -141,7 +161,7 @@ func (m *mutation) write(c *change, op *command.Op) *api.Error {
 			return api.Errorf(api.Invalid, "under the schema that is being applied, %v", err)
 		}
 	}
-	switch key, err := route.KeyOf(c.table.Table, c.id, doc); {
+	switch key, err := route.KeyOf(c.table.Table, op.ID, doc); {
 	case err != nil || key == m.Scope.Key:
 		return err
 	case key == "":
@@ -163,9 +183,9 @@ func checkSize(what, value string) *api.Error {
 
 func (m *mutation) delete(c *change) {
 	if c.table.SoftDelete {
-		c.after.deletedAt = m.ts
+		c.after.DeletedAt = m.ts
 	} else {
-		c.after = row{}
+		c.after = vacancy(c.after.ShardKey, c.after.ID)
 	}
 }
 
@@ -175,10 +195,10 @@ func (m *mutation) purge(c *change) {
 		return
 	}
 	var bare document.Object
-	if field := document.Field(c.after.doc, c.table.ShardBy); c.table.ShardBy != "" && field.Exists() {
+	if field := document.Field(c.after.Doc, c.table.ShardBy); c.table.ShardBy != "" && field.Exists() {
 		bare.Add(c.table.ShardBy, field.Raw)
 	}
-	c.after.doc = bare.String()
+	c.after.Doc = bare.String()
 }
 
 func (m *mutation) publishEvent(op *command.Op) *api.Error {

@@ -1,81 +1,77 @@
 package store
 
 import (
+	"fmt"
 	"strconv"
 
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/codec"
 	"example.com/seqstream/internal/document"
+	"example.com/seqstream/internal/query"
 	"example.com/seqstream/seq"
 	"example.com/seqstream/store/internal/kv"
 )
 
-// row is a stored document. The zero value is no row at all.
+// row is a stored document or, without a Doc, the place for one.
 type row struct {
-	// doc holds the user's fields only.
-	doc           string
-	createdMicros int64
-	// writtenAt and commit name the mutation that last wrote the row. commit is
-	// 0 if the table was not commitOrdered then.
+	query.Row
+	// writtenAt names the mutation that last wrote the row.
 	writtenAt seq.Timestamp
-	commit    seq.Seq
-	// deletedAt is 0 unless the row is a soft delete's tombstone.
-	deletedAt seq.Timestamp
 }
 
-func (r row) exists() bool { return r.doc != "" }
-func (r row) live() bool   { return r.exists() && r.deletedAt == 0 }
+func vacancy(shardKey, id string) row { return row{Row: query.Row{ShardKey: shardKey, ID: id}} }
 
-func (r row) encode() string {
+func (r *row) exists() bool { return r.Doc != "" }
+func (r *row) live() bool   { return r.exists() && r.DeletedAt == 0 }
+
+func (r *row) encode() string {
 	if !r.exists() {
 		return ""
 	}
 	w := make(codec.Writer, 0, 40)
-	w.Int(r.createdMicros)
+	w.Int(r.CreatedMicros)
 	w.Int(int64(r.writtenAt))
-	w.Int(int64(r.commit))
-	w.Int(int64(r.deletedAt))
-	return string(w) + r.doc
+	w.Int(int64(r.Commit))
+	w.Int(int64(r.DeletedAt))
+	return string(w) + r.Doc
 }
 
-func decodeRow(view *kv.View, key, stored string) row {
-	if stored == "" {
-		return row{}
+func decodeRow(view *kv.View, key, stored string) *row {
+	r := vacancy(splitRef(key[len(rowPrefix(0)):]))
+	if stored != "" {
+		in := codec.NewReader(stored)
+		r.CreatedMicros, r.writtenAt, r.Commit, r.DeletedAt, r.Doc = in.Int(), seq.Timestamp(in.Int()), seq.Seq(in.Int()), seq.Timestamp(in.Int()), in.Rest()
+		view.Fail(key, in.Finish())
 	}
-	in := codec.NewReader(stored)
-	r := row{
-		createdMicros: in.Int(), writtenAt: seq.Timestamp(in.Int()), commit: seq.Seq(in.Int()),
-		deletedAt: seq.Timestamp(in.Int()), doc: in.Rest(),
-	}
-	view.Fail(key, in.Finish())
-	return r
+	return &r
 }
 
-func readRow(view *kv.View, key string) row { return decodeRow(view, key, view.Get(key)) }
+func readRow(view *kv.View, table catalog.ID, ref string) *row {
+	key := rowPrefix(table) + ref
+	return decodeRow(view, key, view.Get(key))
+}
 
 // render returns the document as users see it: the store's fields, then theirs.
-func (r row) render(table *catalog.Table, id string) []byte {
-	out := make([]byte, 0, len(r.doc)+len(id)+128)
-	out = document.AppendQuoted(append(out, `{"`+document.ID+`":`...), id)
-	out = appendMillis(append(out, `,"`+document.CreationTime+`":`...), r.createdMicros)
-	if table.CommitOrdered && r.commit != 0 {
-		out = strconv.AppendInt(append(out, `,"`+document.CommitSeq+`":`...), int64(r.commit), 10)
+func (r *row) render(table *catalog.Table) []byte {
+	out := make([]byte, 0, len(r.Doc)+len(r.ID)+128)
+	out = document.AppendQuoted(append(out, `{"`+document.ID+`":`...), r.ID)
+	out = document.AppendMillis(append(out, `,"`+document.CreationTime+`":`...), r.CreatedMicros)
+	if table.CommitOrdered && r.Commit != 0 && r.Commit != draftSeq {
+		out = strconv.AppendInt(append(out, `,"`+document.CommitSeq+`":`...), int64(r.Commit), 10)
 	}
-	if r.deletedAt != 0 {
-		out = strconv.AppendInt(append(out, `,"`+document.DeletedAt+`":"`...), int64(r.deletedAt), 10)
+	if r.DeletedAt != 0 {
+		out = strconv.AppendInt(append(out, `,"`+document.DeletedAt+`":"`...), int64(r.DeletedAt), 10)
 		out = append(out, '"')
 	}
-	if r.doc != "{}" {
+	if r.Doc != "{}" {
 		out = append(out, ',')
 	}
-	return append(out, r.doc[1:]...)
+	return append(out, r.Doc[1:]...)
 }
 
-// appendMillis writes microseconds, which are not negative, as milliseconds.
-func appendMillis(dst []byte, micros int64) []byte {
-	dst = strconv.AppendInt(dst, micros/1000, 10)
-	point := len(dst)
-	dst = strconv.AppendInt(dst, 1000+micros%1000, 10)
-	dst[point] = '.'
-	return dst
+func describeRow(shardKey, id string) string {
+	if shardKey == "" || shardKey == id {
+		return fmt.Sprintf("row %q", id)
+	}
+	return fmt.Sprintf("row %q of shard key %q", id, shardKey)
 }

@@ -33,6 +33,8 @@ type SchemaChange struct {
 	Failure string `json:"failure"`
 	// Checked counts the rows that this shard has gone through so far.
 	Checked int64 `json:"checked"`
+	// Decided says that the shard has its verdict.
+	Decided bool `json:"decided"`
 	// TablesDone and NextRow are where the next Step begins.
 	TablesDone int    `json:"tablesDone"`
 	NextRow    []byte `json:"nextRow"`

@@ -60,15 +60,12 @@ func (e evaluator) collectGarbage() (done bool) {
 
 // NeedsSweep reports whether a Sweep of what was last needed before the given
 // time would find work.
-func (s *Shard) NeedsSweep(before seq.Timestamp) (needed bool, err error) {
-	err = s.read(func(r reader) error {
-		needed = len(r.state.Garbage) > 0
+func (s *Shard) NeedsSweep(before seq.Timestamp) (bool, error) {
+	return read(s, func(r reader) (bool, error) {
 		r.state.Clock = max(r.state.Clock, before) // the Sweep will bring its own clock
 		for range r.view.Scan(r.state.expiring(before)) {
-			needed = true
-			break
+			return true, nil
 		}
-		return nil
+		return len(r.state.Garbage) > 0, nil
 	})
-	return needed, err
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/spf13/cobra"
 
@@ -21,7 +20,7 @@ func getCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&key.IncludeDeleted, "include-deleted", false, "also find a soft-deleted row")
 	return onCluster(cmd, func(ctx context.Context, r remote, args []string) error {
 		key.ID = args[1]
-		row, err := client.Table[json.RawMessage](args[0]).Get(ctx, r.Client, key)
+		row, err := rawTable(args[0]).Get(ctx, r.Client, key)
 		if err == nil {
 			r.linef("%s", printable(string(row.Doc)))
 		}

@@ -38,7 +38,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		devCommand(), serveCommand(), schemaCommand(), putCommand(), getCommand(), tailCommand(),
+		devCommand(), serveCommand(), schemaCommand(), putCommand(), getCommand(), queryCommand(), tailCommand(),
 		clusterCommand(), benchCommand(), versionCommand(),
 	)
 	return root

@@ -7,6 +7,9 @@ import (
 	"io"
 	"maps"
 	"os"
+	"strings"
+	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
@@ -18,7 +21,8 @@ import (
 )
 
 func schemaCommand() *cobra.Command {
-	return group("schema", "Check, apply and show the schema", schemaCheckCommand(), schemaApplyCommand(), schemaShowCommand())
+	return group("schema", "Check, compare, apply and show the schema, and generate code from it",
+		schemaCheckCommand(), schemaDiffCommand(), schemaApplyCommand(), schemaShowCommand(), schemaGenCommand())
 }
 
 // readSchema reads a file, or standard input for "-".
@@ -81,7 +85,8 @@ func schemaApplyCommand() *cobra.Command {
 		Long: `Make a YAML or JSON file the cluster's schema. It returns once every shard has it.
 
 A change that would drop rows or records, or that existing rows do not suit, is
-refused without --force.`,
+refused without --force. New indexes are built while writes go on. Interrupting the
+command does not stop a change; "schema show" tells how far it has come.`,
 		Args: takes(1),
 	}
 	cmd.Flags().BoolVar(&options.Force, "force", false, "allow a change that drops data, or that rows do not suit")
@@ -112,9 +117,38 @@ func (r remote) applyFile(ctx context.Context, path string, options client.Apply
 	if err != nil {
 		return client.AppliedSchema{}, err
 	}
+	watching, stop := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() { r.watchChange(watching) })
 	applied, err := r.ApplySchema(ctx, parsed, options)
+	stop()
+	watcher.Wait()
 	r.warn(applied.Warnings)
 	return applied, err
+}
+
+// watchChange reports the progress of a schema change until ctx ends.
+func (r remote) watchChange(ctx context.Context) {
+	for tick := time.Tick(2 * time.Second); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+			current, _ := r.Schema(ctx) // the change itself reports any failure
+			r.noteChange(current.Change)
+		}
+	}
+}
+
+func (p printer) noteChange(change *client.SchemaChange) {
+	if change == nil {
+		return
+	}
+	doing := "checking rows"
+	if len(change.Indexes) > 0 {
+		doing = "building " + strings.Join(change.Indexes, ", ")
+	}
+	p.notef("version %d is %s: %d rows so far, %d of %d shards done", change.Version, doing, change.Rows, change.ShardsDone, change.Shards)
 }
 
 // editSchema changes the cluster's schema without undoing anyone else's change.
@@ -153,6 +187,7 @@ func schemaShowCommand() *cobra.Command {
 			return printJSON(r.printer, current)
 		}
 		r.warn(current.Warnings)
+		r.noteChange(current.Change)
 		r.linef("# version %d", current.Version)
 		return printYAML(r.printer, current.Schema)
 	})

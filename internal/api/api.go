@@ -16,6 +16,8 @@ type Mutation struct {
 	Session        Session        `json:"session,omitzero"`
 	Ops            Ops            `json:"ops"`
 	Return         jsontext.Value `json:"return,omitzero"`
+	// Reads holds the tokens of a transaction's reads. With it, Ops may be empty.
+	Reads Tokens `json:"reads,omitzero"`
 }
 
 // Session makes a retry safe without storing a key for every mutation. A
@@ -31,6 +33,11 @@ type Op struct {
 	Table string         `json:"table,omitzero"`
 	ID    *string        `json:"id,omitzero"`
 	Doc   jsontext.Value `json:"doc,omitzero"`
+
+	If           jsontext.Value `json:"if,omitzero"`
+	Inc          jsontext.Value `json:"inc,omitzero"`
+	Unset        []string       `json:"unset,omitzero"`
+	CreationTime float64        `json:"creationTime,omitzero"`
 
 	Topic   string            `json:"topic,omitzero"`
 	Key     *string           `json:"key,omitzero"`
@@ -78,6 +85,19 @@ type Schema struct {
 	Version  uint64           `json:"version"`
 	Schema   schema.Schema    `json:"schema"`
 	Warnings []schema.Warning `json:"warnings"`
+	// Change is set while a change is under way.
+	Change *Progress `json:"change,omitzero"`
+}
+
+// Progress is how far a schema change has come.
+type Progress struct {
+	Version uint64 `json:"version"`
+	// Indexes names those that are being built, as TABLE.INDEX.
+	Indexes []string `json:"indexes"`
+	// Rows counts those that have been checked and indexed.
+	Rows       int64 `json:"rows"`
+	ShardsDone int   `json:"shardsDone"`
+	Shards     int   `json:"shards"`
 }
 
 // Cluster is the state of the nodes and the data shards.

@@ -79,6 +79,8 @@ func kindOf(t reflect.Type) string {
 		return "a string"
 	case reflect.Bool:
 		return "true or false"
+	case reflect.Float64:
+		return "a number"
 	case reflect.Slice:
 		return "an array"
 	case reflect.Struct, reflect.Map:
@@ -102,6 +104,14 @@ type Mutations []jsontext.Value
 // UnmarshalJSONFrom stops at the limit.
 func (l *Mutations) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 	return decodeList(in, (*[]jsontext.Value)(l), limits.BatchMutations, "mutations in a batch")
+}
+
+// Tokens is what a transaction has read.
+type Tokens []string
+
+// UnmarshalJSONFrom stops at the limit, which leaves room for those of its scope.
+func (l *Tokens) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	return decodeList(in, (*[]string)(l), 2*limits.TransactionEntries, "reads in a transaction")
 }
 
 func decodeList[T any](in *jsontext.Decoder, list *[]T, most int, what string) error {

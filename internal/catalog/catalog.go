@@ -4,16 +4,18 @@
 package catalog
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/go-json-experiment/json"
 
+	"example.com/seqstream/internal/query"
 	"example.com/seqstream/internal/suggest"
 	"example.com/seqstream/schema"
 )
 
-// ID numbers a table or a topic.
+// ID numbers a table, an index or a topic.
 type ID uint32
 
 // The topic that carries every record of a shard.
@@ -28,8 +30,14 @@ type Catalog struct {
 	Schema  schema.Schema `json:"schema"`
 	Tables  map[string]ID `json:"tables"`
 	Topics  map[string]ID `json:"topics"`
+	// Indexes is by table, and then by index.
+	Indexes map[string]map[string]ID `json:"indexes"`
+	// Unsequenced marks the tables that may have rows from before commitOrdered.
+	Unsequenced map[string]bool `json:"unsequenced"`
 	// LastID is the highest number given out so far.
 	LastID ID `json:"lastId"`
+
+	tables map[string]*Table
 }
 
 // Table is a table with its numbers.
@@ -39,6 +47,27 @@ type Table struct {
 	ID   ID
 	// Topic means something only for a commitOrdered table.
 	Topic ID
+	// Declared holds the schema's indexes, in order of name.
+	Declared []*query.Index
+	// Feed is kept up also while the table is not commitOrdered: its rows keep
+	// their _commitSeq until they are next written.
+	Feed *query.Index
+}
+
+// Searchable returns every index that a query can use.
+func (t *Table) Searchable() []*query.Index {
+	builtIn := []*query.Index{query.PrimaryOf(t.Table)}
+	if t.CommitOrdered {
+		builtIn = append(builtIn, t.Feed)
+	}
+	return append(builtIn, t.Declared...)
+}
+
+// Lacks returns those of other's declared indexes that t does not have.
+func (t *Table) Lacks(other *Table) []*query.Index {
+	return slices.DeleteFunc(slices.Clone(other.Declared), func(x *query.Index) bool {
+		return slices.ContainsFunc(t.Declared, func(own *query.Index) bool { return own.Number == x.Number })
+	})
 }
 
 // Empty is the catalog of a new cluster.
@@ -47,9 +76,26 @@ func Empty() *Catalog {
 }
 
 // Table looks a table up by name.
-func (c *Catalog) Table(name string) (Table, bool) {
-	id, ok := c.Tables[name]
-	return Table{c.Schema.Tables[name], name, id, c.Topics[name]}, ok
+func (c *Catalog) Table(name string) (*Table, bool) {
+	table, ok := c.tables[name]
+	return table, ok
+}
+
+// link builds the tables that Table returns.
+func (c *Catalog) link() error {
+	c.tables = make(map[string]*Table)
+	for name, id := range c.Tables {
+		t := &Table{Table: c.Schema.Tables[name], Name: name, ID: id, Topic: c.Topics[name]}
+		for _, index := range slices.Sorted(maps.Keys(t.Indexes)) {
+			x, err := query.Declare(t.Table, index)
+			if err != nil {
+				return fmt.Errorf("table %q: %w", name, err)
+			}
+			x.Number, t.Declared = uint32(c.Indexes[name][index]), append(t.Declared, x)
+		}
+		t.Feed, c.tables[name] = query.FeedOf(t.Table, c.Unsequenced[name]), t
+	}
+	return nil
 }
 
 // TableNames returns the tables in order.
@@ -76,31 +122,52 @@ func (c *Catalog) Partitions(topic string, shards int) int {
 
 // Next returns the version that follows c. New things get numbers above lastID,
 // which also counts those spent on changes that were rolled back.
-func (c *Catalog) Next(s schema.Schema, lastID ID) *Catalog {
+func (c *Catalog) Next(s schema.Schema, lastID ID) (*Catalog, error) {
 	next := Empty()
-	next.Version, next.Schema, next.Tables, next.LastID = c.Version+1, s, map[string]ID{}, lastID
-	number := func(old ID, keep bool) ID {
-		if keep {
-			return old
-		}
-		next.LastID++
-		return next.LastID
-	}
+	next.Version, next.Schema, next.LastID = c.Version+1, s, lastID
+	next.Tables, next.Indexes, next.Unsequenced = map[string]ID{}, map[string]map[string]ID{}, map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(s.Tables)) {
-		table := s.Tables[name]
-		old, existed := c.Table(name)
-		// Rows cannot move, so a table with a new placement is a new table.
-		same := existed && old.ShardBy == table.ShardBy && old.Global == table.Global
-		next.Tables[name] = number(old.ID, same)
-		if table.CommitOrdered {
-			next.Topics[name] = number(old.Topic, same && old.CommitOrdered)
+		if err := next.add(name, c); err != nil {
+			return nil, err
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Events)) {
 		_, existed := c.Schema.Events[name]
-		next.Topics[name] = number(c.Topics[name], existed)
+		next.Topics[name] = next.number(c.Topics[name], existed)
 	}
-	return next
+	return next, next.link()
+}
+
+func (c *Catalog) number(old ID, keep bool) ID {
+	if keep {
+		return old
+	}
+	c.LastID++
+	return c.LastID
+}
+
+// add numbers a table of c's schema, and its topic and indexes.
+func (c *Catalog) add(name string, previous *Catalog) error {
+	table := c.Schema.Tables[name]
+	// Rows cannot move, so a table with a new placement is a new table.
+	old, same := previous.Table(name)
+	if same = same && old.ShardBy == table.ShardBy && old.Global == table.Global; !same {
+		old = new(Table)
+	}
+	c.Tables[name], c.Indexes[name] = c.number(old.ID, same), map[string]ID{}
+	if table.CommitOrdered {
+		c.Topics[name] = c.number(old.Topic, old.CommitOrdered)
+		c.Unsequenced[name] = same && (!old.CommitOrdered || old.Feed.Partial)
+	}
+	for _, index := range slices.Sorted(maps.Keys(table.Indexes)) {
+		x, err := query.Declare(table, index)
+		if err != nil {
+			return err
+		}
+		kept := slices.ContainsFunc(old.Declared, func(had *query.Index) bool { return had.Name == index && had.SameAs(x) })
+		c.Indexes[name][index] = c.number(previous.Indexes[name][index], kept)
+	}
+	return nil
 }
 
 // Encode returns the catalog as JSON, the same text for the same catalog.
@@ -112,5 +179,8 @@ func (c *Catalog) Encode() (string, error) {
 // Decode reads what Encode wrote.
 func Decode(text string) (*Catalog, error) {
 	c := new(Catalog)
-	return c, json.Unmarshal([]byte(text), c, json.RejectUnknownMembers(true))
+	if err := json.Unmarshal([]byte(text), c, json.RejectUnknownMembers(true)); err != nil {
+		return c, err
+	}
+	return c, c.link()
 }

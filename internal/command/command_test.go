@@ -16,8 +16,10 @@ var samples = []Command{
 	&Mutation{
 		Scope: route.Scope{Placement: route.Sharded, Key: "k"}, Session: api.Session{ID: "s", Seq: 300},
 		IdempotencyScope: "k", IdempotencyKey: "once", Fingerprint: "\x00\xff", BeganMicros: 1 << 50,
+		SchemaVersion: 3, Reads: []Read{{"a", "b", "\xff"}},
 		Ops: []Op{
-			{Kind: Insert, Target: "t", ID: "id", Generated: true, Doc: "{}"},
+			{Kind: Insert, Target: "t", ID: "id", Generated: true, Doc: "{}", CreatedMicros: 7},
+			{Kind: Patch, If: `{"a":1}`, Inc: `{"n":1}`, Unset: []string{"x", ""}},
 			{Kind: Publish, Target: "e", Doc: "null", Headers: []Header{{"a", ""}}},
 		},
 	},

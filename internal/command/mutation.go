@@ -46,7 +46,25 @@ type Mutation struct {
 	// BeganMicros is the _creationTime of the first insert.
 	BeganMicros int64
 	Ops         []Op
+	// A transaction commits only if its Reads, which it made under SchemaVersion,
+	// would give the same again.
+	SchemaVersion uint64
+	Reads         []Read
 }
+
+// Read is a range of a shard's keys, and a hash of what it held. To is empty for
+// the one key From.
+type Read struct{ From, To, Digest string }
+
+// Write appends the read's stored form.
+func (read Read) Write(w *codec.Writer) {
+	w.Text(read.From)
+	w.Text(read.To)
+	w.Text(read.Digest)
+}
+
+// ReadFrom reads what [Read.Write] wrote.
+func ReadFrom(r *codec.Reader) Read { return Read{r.Text(), r.Text(), r.Text()} }
 
 // Op is one step of a Mutation.
 type Op struct {
@@ -61,6 +79,11 @@ type Op struct {
 	// Doc is the document, or the record value of a Publish.
 	Doc     string
 	Headers []Header
+	// If is a where, Inc an object of numbers, and Unset names fields.
+	If, Inc string
+	Unset   []string
+	// CreatedMicros, unless it is 0, is the _creationTime of a row that the op adds.
+	CreatedMicros int64
 }
 
 // Header is a Kafka record header.
@@ -101,6 +124,11 @@ func (m *Mutation) write(w *codec.Writer) {
 	for i := range m.Ops {
 		m.Ops[i].Write(w)
 	}
+	w.Uint(m.SchemaVersion)
+	w.Count(len(m.Reads))
+	for _, read := range m.Reads {
+		read.Write(w)
+	}
 }
 
 func (m *Mutation) read(r *codec.Reader) {
@@ -111,6 +139,10 @@ func (m *Mutation) read(r *codec.Reader) {
 	m.Ops = make([]Op, r.Count())
 	for i := range m.Ops {
 		m.Ops[i].read(r)
+	}
+	m.SchemaVersion = r.Uint()
+	for range r.Count() {
+		m.Reads = append(m.Reads, ReadFrom(r))
 	}
 }
 
@@ -126,6 +158,13 @@ func (op *Op) Write(w *codec.Writer) {
 		w.Text(header.Name)
 		w.Text(header.Value)
 	}
+	w.Text(op.If)
+	w.Text(op.Inc)
+	w.Count(len(op.Unset))
+	for _, name := range op.Unset {
+		w.Text(name)
+	}
+	w.Int(op.CreatedMicros)
 }
 
 func (op *Op) read(r *codec.Reader) {
@@ -133,4 +172,9 @@ func (op *Op) read(r *codec.Reader) {
 	for range r.Count() {
 		op.Headers = append(op.Headers, Header{r.Text(), r.Text()})
 	}
+	op.If, op.Inc = r.Text(), r.Text()
+	for range r.Count() {
+		op.Unset = append(op.Unset, r.Text())
+	}
+	op.CreatedMicros = r.Int()
 }

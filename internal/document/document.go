@@ -4,6 +4,7 @@ package document
 
 import (
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -113,11 +114,12 @@ func (o *Object) String() string {
 	return "{" + string(o.text[1:]) + "}"
 }
 
-// Without returns object less the member name.
-func Without(object, name string) string {
+// Without returns object less the members that have these names.
+func Without(object string, names ...string) string {
+	names = slices.Sorted(slices.Values(names))
 	var out Object
 	for have, value := range Members(object) {
-		if have != name {
+		if _, unwanted := slices.BinarySearch(names, have); !unwanted {
 			out.Add(have, value.Raw)
 		}
 	}

@@ -1,6 +1,8 @@
 package document
 
 import (
+	"math"
+	"math/big"
 	"strconv"
 	"strings"
 )
@@ -32,4 +34,44 @@ func ParseDecimal(number string) Decimal {
 		return Decimal{}
 	}
 	return Decimal{negative, strings.TrimRight(digits, "0"), exponent + int64(len(digits)-len(fraction))}
+}
+
+// MaxSumDigits bounds the numbers that Add works with, as written out in full.
+const MaxSumDigits = 1000
+
+// Add returns the exact sum of two JSON numbers, with as many decimal places as
+// either has. It fails if one is past MaxSumDigits.
+func Add(a, b string) (sum string, ok bool) {
+	total, places := new(big.Rat), int64(0)
+	for _, number := range []string{a, b} {
+		d := ParseDecimal(number)
+		if len(number) > MaxSumDigits || max(d.Exponent, -d.Exponent) > MaxSumDigits {
+			return "", false
+		}
+		if _, fraction, _ := strings.Cut(number, "."); !strings.ContainsAny(number, "eE") {
+			places = max(places, int64(len(fraction)))
+		}
+		if d.Digits != "" { // a zero may have any exponent
+			term, _ := new(big.Rat).SetString(number)
+			total.Add(total, term)
+			places = max(places, int64(len(d.Digits))-d.Exponent)
+		}
+	}
+	return total.FloatString(int(places)), true
+}
+
+// IsTimestamp reports whether text is a commit timestamp in its one spelling. The
+// largest int64 is none, since Go programs take it for the placeholder.
+func IsTimestamp(text string) bool {
+	n, err := strconv.ParseInt(text, 10, 64)
+	return err == nil && n >= 0 && n < math.MaxInt64 && strconv.FormatInt(n, 10) == text
+}
+
+// AppendMillis writes microseconds, which are not negative, as milliseconds.
+func AppendMillis(dst []byte, micros int64) []byte {
+	dst = strconv.AppendInt(dst, micros/1000, 10)
+	point := len(dst)
+	dst = strconv.AppendInt(dst, 1000+micros%1000, 10)
+	dst[point] = '.'
+	return dst
 }

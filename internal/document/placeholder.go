@@ -1,11 +1,18 @@
 package document
 
-import "strings"
+import (
+	"strings"
+
+	"example.com/seqstream/seq"
+)
 
 // Placeholder stands for the commit timestamp in a written value.
 const Placeholder = `{"$commitTs":true}`
 
 const literalPrefix = `{"$literal":`
+
+// Stamp returns a commit timestamp as JSON.
+func Stamp(ts seq.Timestamp) string { return `"` + ts.String() + `"` }
 
 // Resolve replaces each placeholder in value with stamp, and each
 // {"$literal": X} with X.
@@ -16,6 +23,14 @@ func Resolve(value, stamp string) string {
 		}
 		return Unwrap(object)
 	})
+}
+
+// HasPlaceholder reports whether Resolve would use its stamp.
+func HasPlaceholder(value string) bool { return Resolve(value, "0") != Resolve(value, "1") }
+
+// Unresolve undoes Resolve, given a stamp that no other value is equal to.
+func Unresolve(value, stamp string) string {
+	return strings.ReplaceAll(Escape(value, ""), stamp, Placeholder)
 }
 
 // Escape protects data that looks like a placeholder or a literal, so that

@@ -29,13 +29,34 @@ const (
 const (
 	RequestBytes   = 32 << 20
 	BatchMutations = 10_000
-	PageRows       = 10_000
-	DefaultPage    = 100
+	// PageRows leaves room past the largest commit, to see where it ends.
+	PageRows    = 20_000
+	DefaultPage = 100
 	// PageBytes ends a page early, at the next point where it may end.
 	PageBytes = 8 << 20
 	LongPoll  = time.Minute
 	// FetchBytes caps a Kafka fetch response below what old clients accept.
 	FetchBytes = 32 << 20
+)
+
+// Indexes and queries.
+const (
+	// Indexes bounds those of one table, and IndexFields also an orderBy.
+	Indexes         = 32
+	IndexFields     = 16
+	IndexEntryBytes = 4 << 10
+	WhereTerms      = 256
+	WhereValues     = 10_000
+	// ScanRows and ScanBytes bound what a query reads on a shard beyond its page.
+	ScanRows  = 100_000
+	ScanBytes = 256 << 20
+)
+
+// What a transaction may read: rows and index entries, and their bytes. Apply
+// reads them all again.
+const (
+	TransactionEntries = 50_000
+	TransactionBytes   = 32 << 20
 )
 
 // Schemas and clusters.

@@ -3,6 +3,7 @@
 package route
 
 import (
+	"fmt"
 	"strconv"
 	"unicode/utf8"
 
@@ -49,6 +50,18 @@ type Scope struct {
 	Key string
 }
 
+// IsValid reports whether s has a key just if it needs one.
+func (s Scope) IsValid() bool {
+	return s.Placement <= Global && (s.Placement == Sharded) == (s.Key != "")
+}
+
+func (s Scope) String() string {
+	if s.Placement == Sharded {
+		return fmt.Sprintf("the rows of shard key %q", s.Key)
+	}
+	return s.Placement.String() + " tables"
+}
+
 // Shard returns the group that holds the scope's rows.
 func (s Scope) Shard(shards int) int {
 	switch s.Placement {
@@ -75,6 +88,9 @@ func NewFinder(shardKey string) Finder {
 	}
 	return Finder{Scope{Sharded, shardKey}, "the request has a shardKey"}
 }
+
+// FinderAfter starts from what a transaction has read.
+func FinderAfter(read Scope) Finder { return Finder{read, "the transaction reads " + read.String()} }
 
 // Add narrows the scope by one row. Its id and doc may be empty.
 func (f *Finder) Add(table schema.Table, id, doc string) *api.Error {

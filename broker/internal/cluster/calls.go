@@ -9,6 +9,7 @@ import (
 	"example.com/seqstream/broker/internal/peer"
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/command"
+	"example.com/seqstream/raftshard"
 	"example.com/seqstream/store"
 )
 
@@ -16,6 +17,8 @@ var (
 	proposeCall = call[[][]byte, []command.Outcome]{"propose", true, (*Cluster).servePropose}
 	getCall     = call[store.GetRequest, jsontext.Value]{"get", false, (*Cluster).serveGet}
 	changesCall = call[awaitedChanges, api.Changes]{"changes", false, (*Cluster).serveChanges}
+	queryCall   = call[store.QueryRequest, store.QueryResult]{"query", false, (*Cluster).serveQuery}
+	draftCall   = call[store.DraftRequest, store.Draft]{"draft", false, (*Cluster).serveDraft}
 )
 
 func (c *Cluster) handleCalls() {
@@ -28,6 +31,8 @@ func (c *Cluster) handleCalls() {
 	proposeCall.handle(c)
 	getCall.handle(c)
 	changesCall.handle(c)
+	queryCall.handle(c)
+	draftCall.handle(c)
 	catalogCall.handle(c)
 	applySchemaCall.handle(c)
 }
@@ -64,6 +69,31 @@ func (*Cluster) serveGet(ctx context.Context, s *shard, req store.GetRequest) (j
 		return nil, err
 	}
 	return s.store.Get(req)
+}
+
+// Query reads a page of one shard's rows, linearizably.
+func (c *Cluster) Query(ctx context.Context, shard int, req store.QueryRequest) (store.QueryResult, error) {
+	return queryCall.onLeader(ctx, c, shard, req)
+}
+
+func (*Cluster) serveQuery(ctx context.Context, s *shard, req store.QueryRequest) (store.QueryResult, error) {
+	if err := s.group.Barrier(ctx); err != nil {
+		return store.QueryResult{}, err
+	}
+	return s.store.Query(req)
+}
+
+// Draft reads inside a transaction. If a deposed leader answers, the
+// transaction's commit finds that out.
+func (c *Cluster) Draft(ctx context.Context, shard int, req store.DraftRequest) (store.Draft, error) {
+	return draftCall.onLeader(ctx, c, shard, req)
+}
+
+func (*Cluster) serveDraft(_ context.Context, s *shard, req store.DraftRequest) (store.Draft, error) {
+	if _, leading := s.group.Leading(); !leading {
+		return store.Draft{}, raftshard.ErrNotLeader
+	}
+	return s.store.Draft(req)
 }
 
 type awaitedChanges struct {

@@ -34,6 +34,10 @@ type replicaReport struct {
 	Applied   uint64  `json:"applied"`
 	CommitSeq seq.Seq `json:"commitSeq"`
 	Leading   bool    `json:"leading"`
+	// Attempt is the latest schema change, with how far the replica has come in it.
+	Attempt uint64 `json:"attempt"`
+	Checked int64  `json:"checked"`
+	Decided bool   `json:"decided"`
 	// Members is set by a leader.
 	Members []raftshard.Replica `json:"members,omitzero"`
 }
@@ -94,6 +98,7 @@ func (c *Cluster) ownReport() *report {
 func (s *shard) report() replicaReport {
 	status := s.store.Status()
 	r := replicaReport{Applied: status.Position.Index, CommitSeq: status.CommitSeq}
+	r.Attempt, r.Checked, r.Decided = status.Change.Attempt, status.Change.Checked, status.Change.Decided
 	if r.Term, r.Leading = s.group.Leading(); r.Leading {
 		r.Members = s.group.Replicas()
 	}

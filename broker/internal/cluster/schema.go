@@ -94,8 +94,11 @@ func (c *Cluster) serveApplySchema(ctx context.Context, meta *shard, req SchemaC
 		if req.IfVersion != AnyVersion && uint64(req.IfVersion) != next.Version {
 			return api.Schema{}, api.Errorf(api.Conflict, "the schema is at version %d, not %d", next.Version, req.IfVersion)
 		}
-		next = next.Next(req.Schema, status.Change.LastID)
-		if err := c.change(ctx, meta, status.Change.Attempt+1, next, req.Force); err != nil {
+		var err error
+		if next, err = next.Next(req.Schema, status.Change.LastID); err == nil {
+			err = c.change(ctx, meta, status.Change.Attempt+1, next, req.Force)
+		}
+		if err != nil {
 			return api.Schema{}, err
 		}
 	}

@@ -32,7 +32,7 @@ func (r *request) applySchema() (api.Schema, error) {
 func (r *request) showSchema() (api.Schema, error) {
 	err := r.cluster.Refresh(r.Context())
 	c := r.cluster.Catalog()
-	return api.Schema{Version: c.Version, Schema: c.Schema, Warnings: c.Schema.Advise(c.Schema)}, err
+	return api.Schema{Version: c.Version, Schema: c.Schema, Warnings: c.Schema.Advise(c.Schema), Change: r.cluster.Progress()}, err
 }
 
 func (r *request) status() (api.Cluster, error) { return r.cluster.Status(r.Context()), nil }

@@ -4,6 +4,7 @@ package gateway
 // routing. Whatever depends on rows or field types is left to apply.
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"maps"
 	"slices"
@@ -22,11 +23,13 @@ type compiled struct {
 	// returns is the mutation's "return", with its placeholders.
 	returns string
 	shard   int
+	// readScope is set if the mutation ends a transaction that has read.
+	readScope *route.Scope
 }
 
 func compile(m *api.Mutation) (*compiled, *api.Error) {
 	switch {
-	case len(m.Ops) == 0:
+	case len(m.Ops) == 0 && m.Reads == nil:
 		return nil, api.Errorf(api.Invalid, "a mutation needs at least one op in \"ops\"")
 	case m.Session.ID == "" && m.Session.Seq != 0:
 		return nil, api.Errorf(api.Invalid, "a session needs an id")
@@ -37,7 +40,10 @@ func compile(m *api.Mutation) (*compiled, *api.Error) {
 		}
 	}
 	out := &compiled{Mutation: command.Mutation{Session: m.Session, IdempotencyKey: m.IdempotencyKey, Ops: make([]command.Op, len(m.Ops))}}
-	var bad *api.Error
+	bad := out.takeTokens(m.Reads)
+	if bad != nil {
+		return nil, bad
+	}
 	if out.returns, bad = value("return", m.Return); bad != nil {
 		return nil, bad
 	}
@@ -87,7 +93,7 @@ func compileWrite(in *api.Op, op *command.Op) (bad *api.Error) {
 		return api.Errorf(api.Invalid, "\"table\" is missing")
 	case in.Topic != "" || in.Key != nil || in.Value != nil || in.Headers != nil:
 		return api.Errorf(api.Invalid, "topic, key, value and headers belong to publish")
-	case takesDoc && in.Doc == nil:
+	case takesDoc && in.Doc == nil && (op.Kind != command.Patch || in.Inc == nil && in.Unset == nil):
 		return api.Errorf(api.Invalid, "\"doc\" is missing")
 	case !takesDoc && in.Doc != nil:
 		return api.Errorf(api.Invalid, "this op takes no doc")
@@ -97,9 +103,12 @@ func compileWrite(in *api.Op, op *command.Op) (bad *api.Error) {
 		if op.Doc, bad = value("document", in.Doc); bad != nil {
 			return bad
 		}
-		if op.Doc, id, bad = takeID(op.Doc, id); bad != nil {
+		if op.Doc, id, bad = takeID(cmp.Or(op.Doc, "{}"), id); bad != nil {
 			return bad
 		}
+	}
+	if bad = compileEdits(in, op); bad != nil {
+		return bad
 	}
 	switch {
 	case id != nil:
@@ -145,8 +154,8 @@ var ownHeaders = []string{"table", "op", "commitSeq", "commitTs", "row"}
 func compilePublish(in *api.Op, op *command.Op) (bad *api.Error) {
 	op.Target, op.Generated = in.Topic, in.Key == nil
 	switch {
-	case in.Table != "" || in.ID != nil || in.Doc != nil:
-		return api.Errorf(api.Invalid, "publish takes topic, key, value and headers, not table, id or doc")
+	case in.Table != "" || in.ID != nil || in.Doc != nil || in.If != nil || in.Inc != nil || in.Unset != nil || in.CreationTime != 0:
+		return api.Errorf(api.Invalid, "publish takes only topic, key, value and headers")
 	case in.Topic == "":
 		return api.Errorf(api.Invalid, "\"topic\" is missing")
 	case in.Value == nil:
@@ -176,7 +185,7 @@ func fingerprint(ops []command.Op) string {
 	hash := sha256.New()
 	var w codec.Writer
 	for _, op := range ops {
-		op.Doc, w = document.Sorted(op.Doc), w[:0]
+		op.Doc, op.If, op.Inc, w = document.Sorted(op.Doc), document.Sorted(op.If), document.Sorted(op.Inc), w[:0]
 		op.Write(&w)
 		hash.Write(w)
 	}

@@ -22,7 +22,6 @@ type Gateway struct {
 	log     *slog.Logger
 	mux     *http.ServeMux
 	metrics *metrics
-	ids     idSource
 	opened  atomic.Pointer[cluster.Cluster]
 	// closing ends long polls, which would hold up a shutdown.
 	closing context.Context //nolint:containedctx // the node's lifetime, not a request's
@@ -55,6 +54,8 @@ func (g *Gateway) routes() map[string]http.Handler {
 		"GET /v1/schema":                      serve(g, (*request).showSchema),
 		"POST /v1/mutations":                  serve(g, (*request).mutate),
 		"POST /v1/mutations/batch":            serve(g, (*request).mutateBatch),
+		"POST /v1/query":                      serve(g, (*request).query),
+		"POST /v1/transactions/read":          serve(g, (*request).readDraft),
 		"GET /v1/tables/{table}/docs/{id...}": serve(g, (*request).get),
 		"GET /v1/tables/{table}/changes":      serve(g, (*request).changes),
 		"GET /v1/cluster":                     serve(g, (*request).status),

@@ -28,6 +28,18 @@ func (r *request) body() ([]byte, error) {
 	return body, nil
 }
 
+func decodeBody[T any](r *request) (*T, error) {
+	body, err := r.body()
+	if err != nil {
+		return nil, err
+	}
+	in := new(T)
+	if bad := api.Decode(body, in); bad != nil {
+		return nil, bad
+	}
+	return in, nil
+}
+
 // params reads a query string. It keeps the first mistake, for one check at the end.
 type params struct {
 	values url.Values

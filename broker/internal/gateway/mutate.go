@@ -144,7 +144,7 @@ func (c *compiled) resultOf(outcome command.Outcome) api.Result {
 		commit.CommitSeq = &outcome.Seq
 	}
 	if c.returns != "" {
-		commit.Return = jsontext.Value(document.Resolve(c.returns, `"`+outcome.Ts.String()+`"`))
+		commit.Return = jsontext.Value(document.Resolve(c.returns, document.Stamp(outcome.Ts)))
 	}
 	firstIDs := outcome.GeneratedIDs
 	for i := range c.Ops {

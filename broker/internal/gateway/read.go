@@ -31,7 +31,8 @@ func routed[T any](r *request, plan func(*catalog.Catalog) (T, *api.Error)) (T, 
 
 // place is where a read goes.
 type place struct {
-	table store.TableRef
+	table     store.TableRef
+	placement route.Placement
 	// key is empty for a whole shard.
 	key   string
 	shard int
@@ -40,38 +41,51 @@ type place struct {
 // anyShard stands for a shard that the request does not name.
 const anyShard = math.MinInt
 
+// shards lists those that the read goes to.
+func (p place) shards(total int) (shards []int) {
+	if p.shard != anyShard {
+		return []int{p.shard}
+	}
+	for shard := range total {
+		shards = append(shards, shard)
+	}
+	return shards
+}
+
 // locate places a read of the named table by its shard key, _id or shard number.
 func (r *request) locate(name, shardKey, id string, shard int) (place, error) {
-	if shardKey != "" {
-		if bad := route.CheckKey("shardKey", shardKey); bad != nil {
-			return place{}, bad
-		}
-	}
-	found, refusal := routed(r, func(c *catalog.Catalog) (place, *api.Error) {
-		table, ok := c.Table(name)
-		if !ok {
-			return place{}, api.Errorf(api.NotFound, "the schema has no table %.130q%s", name, c.SuggestTable(name))
-		}
-		finder := route.NewFinder(shardKey)
-		if bad := finder.Add(table.Table, id, ""); bad != nil {
-			return place{}, api.Errorf(bad.Code, "table %q: %s", name, bad.Message)
-		}
-		scope := finder.Scope()
-		at := place{store.TableRef{Name: name, ID: table.ID}, scope.Key, scope.Shard(r.cluster.Shards())}
-		switch keyless := scope.Placement == route.Sharded && scope.Key == ""; {
-		case keyless && id != "":
-			return at, api.Errorf(api.ShardRequired, "table %q is sharded by %q; give that field's value as shardKey", name, table.ShardBy)
-		case keyless:
-			at.shard = shard
-		case shard != anyShard && shard != at.shard:
-			return at, api.Errorf(api.CrossShard, "table %q: these rows are on shard %d, not shard %d", name, at.shard, shard)
-		}
-		return at, nil
-	})
+	found, refusal := routed(r, func(c *catalog.Catalog) (place, *api.Error) { return r.locateIn(c, name, shardKey, id, shard) })
 	if refusal != nil {
 		return found, refusal
 	}
 	return found, nil
+}
+
+func (r *request) locateIn(c *catalog.Catalog, name, shardKey, id string, shard int) (place, *api.Error) {
+	table, ok := c.Table(name)
+	switch bad := route.CheckKey("shardKey", shardKey); {
+	case shardKey != "" && bad != nil:
+		return place{}, bad
+	case name == "":
+		return place{}, api.Errorf(api.Invalid, "\"table\" is missing")
+	case !ok:
+		return place{}, api.Errorf(api.NotFound, "the schema has no table %.130q%s", name, c.SuggestTable(name))
+	}
+	finder := route.NewFinder(shardKey)
+	if bad := finder.Add(table.Table, id, ""); bad != nil {
+		return place{}, api.Errorf(bad.Code, "table %q: %s", name, bad.Message)
+	}
+	scope := finder.Scope()
+	at := place{store.TableRef{Name: name, ID: table.ID}, scope.Placement, scope.Key, scope.Shard(r.cluster.Shards())}
+	switch keyless := scope.Placement == route.Sharded && scope.Key == ""; {
+	case keyless && id != "":
+		return at, api.Errorf(api.ShardRequired, "table %q is sharded by %q; give that field's value as shardKey", name, table.ShardBy)
+	case keyless:
+		at.shard = shard
+	case shard != anyShard && shard != at.shard:
+		return at, api.Errorf(api.CrossShard, "table %q: these rows are on shard %d, not shard %d", name, at.shard, shard)
+	}
+	return at, nil
 }
 
 func (r *request) get() (jsontext.Value, error) {

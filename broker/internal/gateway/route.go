@@ -8,6 +8,7 @@ import (
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/document"
+	"example.com/seqstream/internal/ids"
 	"example.com/seqstream/internal/route"
 	"example.com/seqstream/seq"
 )
@@ -15,6 +16,12 @@ import (
 // route gives m its scope, its shard and its generated ids.
 func (r *request) route(c *catalog.Catalog, shardKey string, m *compiled) *api.Error {
 	finder, shards := route.NewFinder(shardKey), r.cluster.Shards()
+	if m.readScope != nil {
+		if shardKey != "" && shardKey != m.readScope.Key {
+			return api.Errorf(api.CrossShard, "the shard key is %q, but the transaction reads %s", shardKey, m.readScope)
+		}
+		finder = route.FinderAfter(*m.readScope)
+	}
 	keyIsGenerated := false
 	for i := range m.Ops {
 		op := &m.Ops[i]
@@ -26,7 +33,7 @@ func (r *request) route(c *catalog.Catalog, shardKey string, m *compiled) *api.E
 			return op.Blame(i, api.Errorf(api.Invalid, "the schema has no such table%s", c.SuggestTable(op.Target)))
 		}
 		if op.Generated {
-			op.ID = r.ids.next()
+			op.ID = ids.Next()
 		}
 		if op.Generated && table.ShardBy == document.ID {
 			if finder.Scope().Key != "" {
@@ -35,7 +42,7 @@ func (r *request) route(c *catalog.Catalog, shardKey string, m *compiled) *api.E
 			keyIsGenerated = true
 			// A retry draws a new id, and must still meet the first attempt's outcome.
 			for retry := cmp.Or(m.IdempotencyKey, m.Session.ID); retry != "" && seq.ShardOf(op.ID, shards) != seq.ShardOf(retry, shards); {
-				op.ID = r.ids.next()
+				op.ID = ids.Next()
 			}
 		}
 		if bad := finder.Add(table.Table, op.ID, document.Resolve(op.Doc, document.Placeholder)); bad != nil {

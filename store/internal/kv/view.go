@@ -30,6 +30,16 @@ func Prefix(prefix string) Range {
 // Contains reports whether key is in r.
 func (r Range) Contains(key string) bool { return r.From <= key && key < r.To }
 
+// through returns the part of r that a scan has covered once it reaches key.
+func (r Range) through(key string) Range {
+	if r.Reverse {
+		r.From = key
+	} else {
+		r.To = key + "\x00"
+	}
+	return r
+}
+
 // View reads layers over a snapshot of the keys under a prefix. It is for one
 // goroutine. A failed read looks like a missing key and is kept for Err, so
 // nothing may act on what it has read before it has checked Err.
@@ -38,6 +48,9 @@ type View struct {
 	layers []*Layer
 	base   *snapshot
 	err    error
+	// Touched, once it is not nil, gathers what is read: each key that Get looks
+	// up, with an empty To, and each range as far as Scan got.
+	Touched []Range
 }
 
 // View opens a view with the newest layer first. It sees at least every Commit
@@ -47,6 +60,18 @@ func (db *DB) View(prefix string, layers ...*Layer) *View {
 	defer db.mu.Unlock()
 	db.latest.users.Add(1)
 	return &View{prefix: prefix, layers: layers, base: db.latest}
+}
+
+// Cover puts a layer on top of the view, until uncover is called.
+func (v *View) Cover(layer *Layer) (uncover func()) {
+	v.layers = append([]*Layer{layer}, v.layers...)
+	return func() { v.layers = v.layers[1:] }
+}
+
+func (v *View) touch(r Range) {
+	if v.Touched != nil {
+		v.Touched = append(v.Touched, Range{From: r.From, To: r.To})
+	}
 }
 
 // Err returns the first failure.
@@ -67,6 +92,7 @@ func (v *View) Close() error {
 
 // Get returns the value of key, or nothing.
 func (v *View) Get(key string) string {
+	v.touch(Range{From: key})
 	for _, layer := range v.layers {
 		if value, ok := layer.items.Get(key); ok {
 			return value
@@ -112,17 +138,19 @@ func (v *View) Scan(r Range) iter.Seq2[string, string] {
 		for _, layer := range v.layers {
 			cursors = append(cursors, layerCursor(layer.items.Iter(), r))
 		}
-		stored := v.base.txn.NewIterator(badger.IteratorOptions{Reverse: r.Reverse, AllVersions: !r.Reverse})
+		stored := v.base.txn.NewIterator(badger.IteratorOptions{Reverse: r.Reverse, AllVersions: true})
 		defer stored.Close()
 		cursors = append(cursors, v.storedCursor(stored, r))
 
 		for v.err == nil {
 			first := firstOf(cursors, r)
 			if first == nil {
+				v.touch(r)
 				return
 			}
 			key := first.key
 			if first.value != "" && !yield(key, first.value) {
+				v.touch(r.through(key))
 				return
 			}
 			for _, c := range cursors {
@@ -164,30 +192,35 @@ func layerCursor(it btree.MapIter[string, string], r Range) *cursor {
 	return c
 }
 
-// storedCursor reads Badger. Going forward it asks for all versions and skips
-// deletions itself, since Badger would search past the end of r for a live key.
+// storedCursor reads Badger. It asks for all versions and skips deletions itself,
+// since Badger would search past the end of r for a live key. A key's newest
+// version comes first going forward, and last in reverse.
 func (v *View) storedCursor(it *badger.Iterator, r Range) *cursor {
-	load := func(c *cursor) {
-		if c.ok = it.Valid(); c.ok {
-			c.key, c.ok = strings.CutPrefix(string(it.Item().Key()), v.prefix)
-		}
-		if c.value = ""; c.ok && r.Contains(c.key) && !it.Item().IsDeletedOrExpired() {
-			c.value = v.value(c.key, it.Item())
-		}
-	}
+	var current string // with the prefix
+	more := func() bool { return it.Valid() && string(it.Item().Key()) == current }
 	c := &cursor{next: func(c *cursor) {
-		for full := v.prefix + c.key; it.Valid() && string(it.Item().Key()) == full; {
+		for more() {
 			it.Next()
 		}
-		load(c)
+		if c.ok = it.Valid(); c.ok {
+			current = string(it.Item().Key())
+			c.key, c.ok = strings.CutPrefix(current, v.prefix)
+		}
+		for c.ok = c.ok && r.Contains(c.key); c.ok && more(); it.Next() {
+			if c.value = ""; !it.Item().IsDeletedOrExpired() {
+				c.value = v.value(c.key, it.Item())
+			}
+			if !r.Reverse {
+				break
+			}
+		}
 	}}
-	start := r.From
+	start := v.prefix + r.From
 	if r.Reverse {
-		start = r.To
+		start = v.prefix + r.To
+		current = start // which is not in r
 	}
-	it.Seek([]byte(v.prefix + start))
-	if load(c); c.ok && r.Reverse && c.key == r.To {
-		c.next(c)
-	}
+	it.Seek([]byte(start))
+	c.next(c)
 	return c
 }

@@ -1,4 +1,5 @@
-package gateway
+// Package ids generates _ids, on a node and inside a client's transaction.
+package ids
 
 import (
 	"crypto/rand"
@@ -11,15 +12,15 @@ import (
 // sortable is base 32 in an alphabet whose order is that of the bytes.
 var sortable = base32.NewEncoding("0123456789abcdefghjkmnpqrstvwxyz").WithPadding(base32.NoPadding)
 
-// idSource makes _ids of 26 characters: the time in nanoseconds, which strictly
-// increases on this node, then 64 random bits.
-type idSource struct{ last atomic.Int64 }
+var latest atomic.Int64
 
-func (s *idSource) next() string {
+// Next returns 26 characters: the time in nanoseconds, which strictly increases
+// in this process, then 64 random bits.
+func Next() string {
 	var id [16]byte
 	for now := time.Now().UnixNano(); ; {
-		last := s.last.Load()
-		if now = max(now, last+1); s.last.CompareAndSwap(last, now) {
+		last := latest.Load()
+		if now = max(now, last+1); latest.CompareAndSwap(last, now) {
 			binary.BigEndian.PutUint64(id[:], uint64(now))
 			break
 		}

@@ -1,0 +1,76 @@
+package schema
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"example.com/seqstream/internal/document"
+	"example.com/seqstream/internal/suggest"
+)
+
+// Kinds returns the names of the types that a field can have, such as "string",
+// "commitTs" or "object". The field is named as in an index or a where: by a path
+// such as address.city, in which a backslash escapes a dot.
+func (t Table) Kinds(path string) ([]string, error) {
+	names := document.SplitPath(path)
+	candidates := []Type{Any()}
+	if t.Fields != nil || document.IsSystem(names[0]) {
+		candidates = []Type{Object(t.readFields())}
+	}
+	for i, name := range names {
+		var known []string
+		switch candidates, known = step(candidates, name); {
+		case name == "":
+			return nil, fmt.Errorf("%.130q is no field; a path is names with dots between them", path)
+		case i == 0 && name == document.CommitSeq && !t.CommitOrdered:
+			return nil, fmt.Errorf("only a commitOrdered table has %s", name)
+		case len(candidates) == 0 && i == 0 && t.Fields[path].kind != "":
+			return nil, fmt.Errorf("write the field %.130q as %s, since a dot leads into an object", path, document.JoinPath(path))
+		case len(candidates) == 0:
+			return nil, fmt.Errorf("there is no field %.130q%s", document.JoinPath(names[:i+1]...), suggest.Closest(name, known))
+		}
+	}
+	var kinds []string
+	for _, candidate := range candidates {
+		if k := string(candidate.valueKind()); !slices.Contains(kinds, k) {
+			kinds = append(kinds, k)
+		}
+	}
+	return kinds, nil
+}
+
+// readFields returns the fields of a document as it is read.
+func (t Table) readFields() Fields {
+	fields := Fields{document.ID: String(), document.CreationTime: Number(), document.CommitSeq: Int64(), document.DeletedAt: CommitTs()}
+	maps.Copy(fields, t.Fields)
+	return fields
+}
+
+// step returns the types that a member of any of these can have, and the names
+// of all their members.
+func step(from []Type, name string) (to []Type, known []string) {
+	for _, t := range from {
+		if member, ok := t.fields[name]; ok {
+			to = append(to, member.alternatives()...)
+		} else if t.kind == kindAny {
+			to = append(to, t)
+		} else {
+			known = append(known, sortedNames(t.fields)...)
+		}
+	}
+	return to, known
+}
+
+// valueKind is the type's kind, or for a literal that of its value. A string
+// literal stays one: unlike a string, it may share a union with commitTs.
+func (t Type) valueKind() kind {
+	if t.kind != kindLiteral {
+		return t.kind
+	}
+	return map[gjson.Type]kind{
+		gjson.Null: kindNull, gjson.True: kindBool, gjson.False: kindBool, gjson.Number: kindNumber, gjson.String: kindLiteral,
+	}[gjson.Parse(t.literal).Type]
+}

@@ -1,0 +1,150 @@
+package store
+
+// Transactions are optimistic. Each read returns the key ranges that it depended
+// on, with a hash of what they held. The mutation brings those back, and apply
+// hashes them again: if all are the same, every read is true at the instant of the
+// commit, absent rows included. So a read needs no barrier, and holds nothing.
+//
+// A read sees the transaction's own writes because its ops so far are evaluated
+// first, by the code that will apply them, into a layer that is then dropped.
+
+import (
+	"crypto/sha256"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/codec"
+	"example.com/seqstream/internal/command"
+	"example.com/seqstream/internal/limits"
+	"example.com/seqstream/seq"
+	"example.com/seqstream/store/internal/kv"
+)
+
+// draftSeq is the _commitSeq of a transaction's own rows. It sorts after every
+// real one, and is never shown.
+const draftSeq seq.Seq = 1 << 62
+
+// DraftRequest is a read inside a transaction. With neither Get nor Query, it
+// only tries the ops.
+type DraftRequest struct {
+	// Mutation holds the ops that bear on the read.
+	Mutation command.Mutation `json:"mutation"`
+	// Stamp stands in for the commit timestamp.
+	Stamp seq.Timestamp `json:"stamp"`
+	Get   *GetRequest   `json:"get"`
+	Query *QueryRequest `json:"query"`
+}
+
+// Draft is what a DraftRequest gave. A refusal is a result too: the transaction
+// may act on it.
+type Draft struct {
+	Doc           jsontext.Value `json:"doc,omitzero"`
+	Result        QueryResult    `json:"result"`
+	Err           *api.Error     `json:"error"`
+	SchemaVersion uint64         `json:"schemaVersion"`
+	// Reads holds each command.Read, encoded.
+	Reads [][]byte `json:"reads"`
+}
+
+// Draft reads the shard as it would be after the transaction's ops.
+func (s *Shard) Draft(req DraftRequest) (Draft, error) {
+	return read(s, func(r reader) (Draft, error) {
+		r.view.Touched = []kv.Range{}
+		draft := Draft{SchemaVersion: r.state.active.Version}
+		if err := req.run(r, &draft); err != nil {
+			if draft.Err = api.AsError(err); draft.Err.Code.Passing() {
+				return draft, err
+			}
+		}
+		touched, hasher := r.view.Touched, hasher{view: r.view}
+		r.view.Touched = nil
+		for _, keys := range slices.Compact(touched) {
+			var w codec.Writer
+			command.Read{From: keys.From, To: keys.To, Digest: hasher.digest(keys.From, keys.To)}.Write(&w)
+			if draft.Reads = append(draft.Reads, w); hasher.spent.Exceeds(readLimit) {
+				return Draft{Err: errReadsTooLarge(), SchemaVersion: draft.SchemaVersion}, nil
+			}
+		}
+		return draft, nil
+	})
+}
+
+func (req *DraftRequest) run(r reader, draft *Draft) (err error) {
+	imagined := r.state
+	imagined.Clock, imagined.LastTs, imagined.LastSeq = req.Stamp, 0, draftSeq
+	fx := effects{state: imagined}
+	if outcome := (evaluator{view: r.view, before: &imagined, fx: &fx, rowsOnly: req.Get != nil}).mutate(&req.Mutation); outcome.Err != nil {
+		return outcome.Err
+	}
+	var written kv.Layer
+	for _, w := range fx.writes {
+		written.Set(w.key, w.value)
+	}
+	defer r.view.Cover(&written)()
+	switch {
+	case req.Get != nil:
+		draft.Doc, err = req.Get.run(r)
+	case req.Query != nil:
+		draft.Result, err = req.Query.run(r)
+	}
+	return err
+}
+
+// validate refuses a transaction whose reads have been overtaken.
+func (e evaluator) validate(m *command.Mutation) *api.Error {
+	if m.SchemaVersion != 0 && m.SchemaVersion != e.before.active.Version {
+		return api.Errorf(api.Conflict, "the schema has changed since the transaction read; run it again")
+	}
+	hasher := hasher{view: e.view}
+	for _, read := range m.Reads {
+		if !strings.HasPrefix(read.From, tablesPrefix) || read.To != "" && !strings.HasPrefix(read.To, tablesPrefix) {
+			return api.Errorf(api.Invalid, "\"reads\" has a token that no read gave")
+		}
+		switch digest := hasher.digest(read.From, read.To); {
+		case hasher.spent.Exceeds(readLimit):
+			return errReadsTooLarge()
+		case digest != read.Digest:
+			return api.Errorf(api.Conflict, "rows that the transaction read have changed; run it again")
+		}
+	}
+	return nil
+}
+
+var readLimit = kv.Cost{Entries: limits.TransactionEntries, Bytes: limits.TransactionBytes}
+
+func errReadsTooLarge() *api.Error {
+	return api.Errorf(api.TooLarge, "a transaction reads at most %d rows and index entries, of %d MiB; read less, or add an index",
+		limits.TransactionEntries, limits.TransactionBytes>>20)
+}
+
+// hasher digests ranges of keys, and stops early once it is past readLimit.
+type hasher struct {
+	view  *kv.View
+	spent kv.Cost
+}
+
+func (h *hasher) digest(from, to string) string {
+	hash := sha256.New()
+	var pair codec.Writer
+	add := func(key, value string) {
+		pair = pair[:0]
+		pair.Text(key)
+		pair.Text(value)
+		hash.Write(pair)
+		h.spent = h.spent.Plus(kv.Cost{Bytes: len(pair), Entries: 1})
+	}
+	if to == "" {
+		add(from, h.view.Get(from))
+	} else {
+		add(from, "") // an empty range has its price too
+	}
+	for key, value := range h.view.Scan(kv.Range{From: from, To: to}) {
+		if add(key, value); h.spent.Exceeds(readLimit) {
+			break
+		}
+	}
+	return string(hash.Sum(nil)[:16])
+}
