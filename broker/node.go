@@ -70,7 +70,11 @@ func (n *Node) start(ctx context.Context, config Config) error {
 	if len(config.Peers) > 0 && config.Peers[id] == "" {
 		return notAmongPeers(id)
 	}
-	if err := n.listen(ctx, config, config.Peers[id]); err != nil {
+	listed := config.Peers[id]
+	if charter := dir.Charter(); listed == "" && charter != nil && len(charter.Founders) > 1 {
+		listed = charter.PeerOf(id)
+	}
+	if err := n.listen(ctx, config, listed); err != nil {
 		return err
 	}
 	n.options = cluster.Options{

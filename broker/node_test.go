@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"errors"
 	"net"
 	"net/http"
 	"os"
@@ -54,6 +55,8 @@ func TestStartExplainsWhatIsInTheWay(t *testing.T) {
 
 	// None of that has spoilt the directory, or kept its lock.
 	testkit.Check(t, testkit.Must(broker.Start(t.Context(), config))(t).Close())
+	testkit.Check(t, os.Truncate(filepath.Join(config.Dir, "raft.db"), 0))
+	refusesToStart(t, config, "has lost its raft.db")
 	testkit.Check(t, os.Remove(filepath.Join(config.Dir, "raft.db")))
 	refusesToStart(t, config, "has lost its raft.db")
 	testkit.Check(t, os.WriteFile(filepath.Join(config.Dir, "node.json"), []byte(`{"format":99}`), 0o600))
@@ -71,4 +74,18 @@ func TestNodeWaitsForItsPeers(t *testing.T) {
 	}
 	testkit.Check(t, node.Close())
 	testkit.Check(t, testkit.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", config.Peers[1]))(t).Close())
+}
+
+func TestRestartNeedsNoPeers(t *testing.T) {
+	t.Parallel()
+	configs, peers := []broker.Config{loneConfig(t), loneConfig(t)}, map[int]string{1: testkit.Address(t), 2: testkit.Address(t)}
+	for _, given := range []map[int]string{peers, nil} {
+		var nodes []*broker.Node
+		for i, config := range configs {
+			config.ID, config.Peer, config.Peers = i+1, "", given
+			nodes = append(nodes, testkit.Must(broker.Start(t.Context(), config))(t))
+		}
+		ctx := testkit.Context(t)
+		testkit.Check(t, errors.Join(nodes[0].Ready(ctx), nodes[1].Ready(ctx), nodes[0].Close(), nodes[1].Close()))
+	}
 }

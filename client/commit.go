@@ -184,7 +184,20 @@ func (c *Client) shardOf(m *api.Mutation) int {
 	return c.router.shardOf(op.Table, "", id, string(op.Doc))
 }
 
-func (c *call) record(latest outcome) { c.outcome = outcome{latest.commit, later(c.err, latest.err)} }
+// record takes in an attempt. After one that may have committed, a refusal counts
+// only if it is one that the shard remembers: any other may come from a node that
+// never asked the shard.
+func (c *call) record(latest outcome) {
+	remembered := []Code{ErrExists, ErrNotFound, ErrConditionFailed, ErrConflict, ErrIdempotencyMismatch}
+	switch err := latest.err; {
+	case err == nil || err.Code.passing() || slices.Contains(remembered, err.Code):
+		c.outcome = outcome{latest.commit, later(c.err, err)}
+	case err.Code == Code(api.Internal) || c.err != nil && c.err.Code == ErrOutcomeUnknown:
+		c.err = errorf(ErrOutcomeUnknown, "the write may or may not have committed; its last attempt gave %v", err)
+	default:
+		c.err = err
+	}
+}
 
 func (c *call) result(ctx context.Context) (Commit, error) {
 	if c.err != nil {

@@ -75,3 +75,54 @@ func ExampleTable_Changes() {
 	// 2 up to 2
 	// 1 up to 3
 }
+
+func ExampleClient_Mutate() {
+	type Seat struct {
+		Show   string `json:"show"`
+		Holder string `json:"holder"`
+	}
+	const seats = client.Table[Seat]("seats")
+	ctx := context.Background()
+	c, stop := embedded(map[string]schema.Table{"seats": {
+		ShardBy: "show", Indexes: map[string]schema.Index{"by_holder": {Fields: []string{"show", "holder"}}},
+	}})
+	defer stop()
+
+	// However many of these run at once, no one gets a third seat.
+	book := func(tx *client.Tx) error {
+		held, err := seats.Query(ctx, tx, client.Query{Where: client.Eq("holder", "ada")})
+		if err != nil {
+			return err
+		}
+		if len(held.Rows) == 2 {
+			return errors.New("two seats each")
+		}
+		tx.Write(seats.Insert("", Seat{"hamlet", "ada"}))
+		return nil
+	}
+	for range 3 {
+		_, err := c.Mutate(ctx, "hamlet", book)
+		fmt.Println(err)
+	}
+	// Output:
+	// <nil>
+	// <nil>
+	// two seats each
+}
+
+func ExampleOp_If() {
+	const stock = client.Table[client.Fields]("stock")
+	ctx := context.Background()
+	c, stop := embedded(map[string]schema.Table{"stock": {}})
+	defer stop()
+	must(c.Write(ctx, "", stock.Insert("tea", client.Fields{"left": 1})))
+
+	takeOne := stock.Patch("tea", nil).Inc("left", -1).If(client.Gt("left", 0))
+	for range 2 {
+		_, err := c.Write(ctx, "", takeOne)
+		fmt.Println("sold out:", errors.Is(err, client.ErrConditionFailed))
+	}
+	// Output:
+	// sold out: false
+	// sold out: true
+}

@@ -94,9 +94,10 @@ func TestOutcomeStaysUnknownUntilItIsKnown(t *testing.T) {
 		later     string
 		want      client.Code
 	}{
-		"never sent":        {false, unavailable, client.ErrUnavailable},
-		"lost, then no one": {true, unavailable, client.ErrOutcomeUnknown},
-		"lost, then told":   {true, `{"error":{"code":"exists","message":"taken"}}`, client.ErrExists},
+		"never sent":                    {false, unavailable, client.ErrUnavailable},
+		"lost, then no one":             {true, unavailable, client.ErrOutcomeUnknown},
+		"lost, then refused on the way": {true, `{"error":{"code":"invalid","message":"no such table"}}`, client.ErrOutcomeUnknown},
+		"lost, then told":               {true, `{"error":{"code":"exists","message":"taken"}}`, client.ErrExists},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			bodies := make(map[string]int)

@@ -4,6 +4,7 @@ package client
 // waits for it, and refreshes what it knows in the background.
 
 import (
+	"context"
 	"maps"
 	"net/http"
 	"slices"
@@ -11,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/route"
@@ -24,6 +27,8 @@ const (
 	// refreshSoon applies after a failure, and while a shard has no leader.
 	refreshSoon = 250 * time.Millisecond
 	avoidFor    = 5 * time.Second
+	// suspectAfter is when a silent node makes the client ask the others about it.
+	suspectAfter = time.Second
 )
 
 // node is somewhere to send a request.
@@ -83,6 +88,27 @@ func (r *router) avoid(n node) {
 	r.failedAt[n.url] = time.Now()
 	if soon := time.Now().Add(refreshSoon); r.refreshAt.After(soon) {
 		r.refreshAt = soon
+	}
+}
+
+// cancelIfDown ends a request to a node that another node has lost touch with. A
+// frozen process or a dead host would leave it waiting out its whole timeout.
+func (c *Client) cancelIfDown(ctx context.Context, cancel func(), silent node) {
+	c.router.mu.Lock()
+	others := slices.DeleteFunc(slices.Clone(c.router.nodes), func(n node) bool { return n.url == silent.url })
+	c.router.mu.Unlock()
+	for turn := 0; len(others) > 0 && ctx.Err() == nil; turn++ {
+		round, end := context.WithTimeout(ctx, suspectAfter)
+		var cluster api.Cluster
+		_, body, err := c.exchange(round, others[turn%len(others)], request{method: http.MethodGet, path: "/v1/cluster"})
+		if err == nil && json.Unmarshal(body, &cluster) == nil && slices.ContainsFunc(cluster.Nodes, func(n api.Node) bool {
+			// A node that is itself cut off sees no leaders, and is no witness.
+			return !n.Up && strings.HasSuffix(silent.url, "://"+n.HTTP) && slices.ContainsFunc(cluster.Shards, func(s api.Shard) bool { return s.Leader != 0 })
+		}) {
+			cancel()
+		}
+		<-round.Done()
+		end()
 	}
 }
 

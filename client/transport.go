@@ -50,6 +50,7 @@ func attempt[Reply any](ctx context.Context, c *Client, req request) (reply Repl
 	defer context.AfterFunc(c.life, cancel)()
 
 	node := c.pick(req.shard)
+	defer time.AfterFunc(suspectAfter, func() { c.cancelIfDown(limited, cancel, node) }).Stop()
 	status, body, err := c.exchange(limited, node, req)
 	var failure api.Failure
 	switch {

@@ -63,6 +63,54 @@ paths:
                     type: array
                     items: {oneOf: [{$ref: "#/components/schemas/Commit"}, {$ref: "#/components/schemas/Failure"}]}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/query:
+    post:
+      summary: Read a page of the rows that match. See queries.md.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Query"}}}
+      responses:
+        "200":
+          description: The page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Page"}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/transactions/read:
+    post:
+      summary: Read inside a transaction. With neither get nor query, only try the ops. See transactions.md.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [transaction]
+              properties:
+                transaction: {type: string, description: "Random, and the same for all reads of one transaction."}
+                shardKey: {type: string}
+                ops:
+                  type: array
+                  description: The writes that the read is to see. Inserts need an id, and a creationTime to keep theirs.
+                  items: {$ref: "#/components/schemas/Op"}
+                get:
+                  type: object
+                  required: [table, id]
+                  properties: {table: {type: string}, id: {type: string}, includeDeleted: {type: boolean}}
+                query: {$ref: "#/components/schemas/Query"}
+      responses:
+        "200":
+          description: A doc, a page or a refusal. Documents are as they would be written, with placeholders and $literal.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [reads]
+                properties:
+                  doc: {$ref: "#/components/schemas/Row"}
+                  page: {type: array, items: {$ref: "#/components/schemas/Row"}}
+                  next: {type: [string, "null"]}
+                  refusal: {$ref: "#/components/schemas/Failure/properties/error"}
+                  reads: {type: array, items: {type: string}}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/tables/{table}/docs/{id}:
     get:
       summary: Read one document.
@@ -84,7 +132,7 @@ paths:
         - {name: shard, in: query, schema: {type: integer}, description: A sharded table needs this or shardKey.}
         - $ref: "#/components/parameters/shardKey"
         - {name: after, in: query, schema: {type: integer, default: 0}}
-        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}, description: Exceeded only to hold one commit whole.}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 20000, default: 100}, description: Exceeded only to hold one commit whole.}
         - {name: waitMs, in: query, schema: {type: integer, maximum: 60000, default: 0}, description: How long to wait if there is no row.}
       responses:
         "200":
@@ -190,6 +238,15 @@ components:
                 items:
                   type: object
                   properties: {code: {type: string}, table: {type: string}, message: {type: string}}
+              change:
+                type: object
+                description: Present while the next version is being applied.
+                properties:
+                  version: {type: integer}
+                  indexes: {type: array, items: {type: string}}
+                  rows: {type: integer, description: Checked and indexed so far.}
+                  shardsDone: {type: integer}
+                  shards: {type: integer}
   schemas:
     Schema:
       type: object
@@ -206,6 +263,12 @@ components:
               commitOrdered: {type: boolean}
               softDelete: {type: boolean}
               appendOnly: {type: boolean}
+              indexes:
+                type: object
+                additionalProperties:
+                  oneOf:
+                    - {type: array, items: {type: string}}
+                    - {type: object, properties: {fields: {type: array, items: {type: string}}, unique: {type: boolean}}}
         events: {type: object, additionalProperties: {type: object}}
     Mutation:
       type: object
@@ -219,7 +282,8 @@ components:
             Makes retries safe with one stored outcome for each session. The id is
             random, a session has one mutation outstanding, and seq rises with each.
           properties: {id: {type: string}, seq: {type: integer}}
-        ops: {type: array, minItems: 1, maxItems: 10000, items: {$ref: "#/components/schemas/Op"}}
+        reads: {type: array, items: {type: string}, description: "The tokens of a transaction's reads. With it, ops may be empty."}
+        ops: {type: array, maxItems: 10000, items: {$ref: "#/components/schemas/Op"}}
         return: {description: Any value. It comes back with placeholders resolved.}
     Op:
       type: object
@@ -229,10 +293,52 @@ components:
         table: {type: string}
         id: {type: string}
         doc: {type: object}
+        if: {$ref: "#/components/schemas/Where"}
+        inc: {type: object, additionalProperties: {type: number}}
+        unset: {type: array, items: {type: string}}
+        creationTime: {type: number}
         topic: {type: string}
         key: {type: string}
         value: {description: Any value. Null makes a tombstone.}
         headers: {type: object, additionalProperties: {type: string}}
+    Where:
+      type: object
+      description: "Each other key is a field, with a value or an object of eq, ne, gt, gte, lt, lte and in."
+      properties:
+        AND: {type: array, items: {$ref: "#/components/schemas/Where"}}
+        OR: {type: array, items: {$ref: "#/components/schemas/Where"}}
+    Query:
+      type: object
+      required: [table]
+      properties:
+        table: {type: string}
+        shardKey: {type: string}
+        shard: {type: integer}
+        where: {$ref: "#/components/schemas/Where"}
+        orderBy: {type: array, maxItems: 16, items: {type: object, additionalProperties: {enum: [asc, desc]}}}
+        limit: {type: integer, minimum: 1, maximum: 20000, default: 100}
+        cursor: {type: string}
+        includeDeleted: {type: boolean}
+        acrossShards: {type: boolean}
+        explain: {type: boolean}
+    Page:
+      type: object
+      required: [page, next]
+      properties:
+        page: {type: array, items: {$ref: "#/components/schemas/Row"}}
+        next: {type: [string, "null"]}
+        explain:
+          type: array
+          items:
+            type: object
+            properties:
+              shard: {type: integer}
+              index: {type: string, description: "A declared one, _commitSeq, or _id for the rows themselves."}
+              ranges: {type: integer}
+              scan: {type: boolean, description: No index narrowed the rows.}
+              sort: {type: boolean, description: No index had their order.}
+              rowsRead: {type: integer}
+              suggestedIndex: {type: array, items: {type: string}}
     Commit:
       type: object
       required: [shard, commitSeq, commitTs, ids]

@@ -131,10 +131,15 @@ func (c *cluster) resume(id int) {
 	n.process = start(c.tb, n.log, n.log, binary, n.args...)
 }
 
+func (c *cluster) signal(id int, signal os.Signal) {
+	c.tb.Helper()
+	testkit.Check(c.tb, c.nodes[id-1].process.Process.Signal(signal))
+}
+
 func (c *cluster) kill(ids ...int) {
 	c.tb.Helper()
 	for _, id := range ids {
-		testkit.Check(c.tb, c.nodes[id-1].process.Process.Signal(syscall.SIGKILL))
+		c.signal(id, syscall.SIGKILL)
 	}
 	for _, id := range ids {
 		n := c.nodes[id-1]

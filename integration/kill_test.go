@@ -2,7 +2,9 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 
 	"example.com/seqstream/client"
@@ -63,4 +65,28 @@ func TestNodeThatMissedTheLogGetsASnapshot(t *testing.T) {
 	more, _ := l.stop()
 	history{append(acks, more...), c.read()}.check(t)
 	testcluster.Agree(t, c.http)
+}
+
+func TestFrozenNodesHoldUpNoRequest(t *testing.T) {
+	c := startCluster(t, 3, loadSchema)
+	l := c.startLoad(4, 10)
+	l.advance(20)
+	first := c.leader(0)
+	c.signal(first, syscall.SIGSTOP)
+	l.advance(20)
+	c.signal(first, syscall.SIGCONT)
+	c.settle()
+	acks, _ := l.stop()
+
+	// With a majority frozen, no new leader ends the wait for the old one.
+	leader := c.leader(0)
+	follower, survivor := leader%3+1, (leader+1)%3+1
+	c.signal(leader, syscall.SIGSTOP)
+	c.signal(follower, syscall.SIGSTOP)
+	if status, reply := testcluster.Send(t, http.MethodGet, c.http[survivor-1], "/v1/tables/rows/docs/1?shardKey=a", ""); status != http.StatusServiceUnavailable {
+		t.Errorf("got %d %s", status, reply)
+	}
+	c.signal(leader, syscall.SIGCONT)
+	c.signal(follower, syscall.SIGCONT)
+	history{acks, c.read()}.check(t)
 }

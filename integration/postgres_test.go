@@ -64,9 +64,15 @@ func BenchmarkBesidePostgres(b *testing.B) {
 
 func benchSeqstream(b *testing.B, nodes int, note func(*testing.B, string, float64)) {
 	c := startCluster(b, nodes, "tables: {}")
-	time.Sleep(5 * time.Second)
-	resident := run(b, "", "ps", "-o", "rss=", "-p", strconv.Itoa(c.nodes[0].process.Process.Pid))
-	note(b, "idle-MiB", testkit.Must(strconv.ParseFloat(strings.TrimSpace(resident), 64))(b)/1024)
+	noteMemory := func(when string, idleFor time.Duration) {
+		time.Sleep(idleFor)
+		status := testkit.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", c.nodes[0].process.Process.Pid)))(b)
+		for _, line := range regexp.MustCompile(`(VmRSS|RssAnon):\s+(\d+)`).FindAllStringSubmatch(string(status), -1) {
+			note(b, when+"-"+line[1]+"-MiB", testkit.Must(strconv.ParseFloat(line[2], 64))(b)/1024)
+		}
+	}
+	noteMemory("new", 2*time.Second)
+	defer noteMemory("used", 25*time.Second)
 	for load, rate := range []string{"1000", "0"} {
 		report := gjson.Parse(c.cli("", "bench", "-o", "json", "--clients", benchClients, "--rate", rate, "--duration", roundLength.String()))
 		name := []string{"paced", "full"}[load]

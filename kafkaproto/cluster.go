@@ -2,6 +2,7 @@ package kafkaproto
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -139,6 +140,6 @@ func (t TopicRef) unknown() int16 {
 
 // readFailed logs a failure of the disk, and returns the code to answer with.
 func (s *Server) readFailed(topic TopicRef, index int32, err error) int16 {
-	s.log.Error("could not read a partition", "topic", topic.Name, "partition", index, "error", err)
+	s.log.Error("could not read a partition", "topic", topic.Name, "topicId", hex.EncodeToString(topic.ID[:]), "partition", index, "error", err)
 	return notLeader
 }

@@ -53,7 +53,12 @@ func (f fsm) Snapshot() (raft.FSMSnapshot, error) { return f, nil }
 
 // Persist writes no bytes. Raft truncates its log once this returns, so all it
 // must do is wait for a checkpoint of everything applied.
-func (f fsm) Persist(raft.SnapshotSink) error { return f.g.shard.Checkpoint() }
+func (f fsm) Persist(to raft.SnapshotSink) error {
+	if local, ok := to.(*sink); ok {
+		local.stalled.Stop()
+	}
+	return f.g.shard.Checkpoint()
+}
 
 func (fsm) Release() {}
 

@@ -64,7 +64,10 @@ func (g *Group) startRaft(founders []Member) error {
 	if err != nil {
 		return err
 	}
-	g.snapshots = &snapshots{shard: g.shard, entries: cached, log: g.log}
+	g.snapshots = &snapshots{shard: g.shard, entries: cached, log: g.log, stallAfter: 4 * g.host.options.ElectionTimeout, hangUp: g.transport.streams.hangUp}
+	if term, _ := g.entries.GetUint64([]byte("CurrentTerm")); term < g.shard.Durable().Term {
+		return fmt.Errorf("the Raft log is at term %d, but the store is at %d; part of the data directory is missing", term, g.shard.Durable().Term)
+	}
 	if err := alignLog(cached, g.shard.Durable()); err != nil {
 		return err
 	}

@@ -152,3 +152,20 @@ func TestLogMeetsCheckpoint(t *testing.T) {
 		}
 	}
 }
+
+func TestFollowerVotesAfterItsSnapshotsSenderFreezes(t *testing.T) {
+	c := newTrio(t)
+	lagging := c.follower()
+	lagging.stop()
+	_, last := c.leader().entries.Bounds()
+	rows, sender := c.outrun(last+5), c.leader()
+	sender.freezeMidSnapshot.Store(true)
+	lagging.start()
+	testkit.Eventually(t, func() error { return map[bool]error{false: errors.New("no snapshot was sent")}[sender.frozen.Load()] })
+	c.commit(insert("after")) // which takes the lagging node's vote
+	sender.stop()
+	sender.freezeMidSnapshot.Store(false)
+	sender.frozen.Store(false)
+	sender.start()
+	c.converge(rows + 1)
+}

@@ -1,12 +1,14 @@
 package raftshard
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -36,6 +38,8 @@ type node struct {
 	dir   string
 	lines *testkit.Buffer
 	db    *store.DB
+	// freezeMidSnapshot makes the node go silent once it has begun to send one.
+	freezeMidSnapshot, frozen atomic.Bool
 	*Group
 }
 
@@ -116,9 +120,31 @@ func (n *node) Dial(ctx context.Context, to Member, _ int) (net.Conn, error) {
 	far, err := listener.Accept()
 	if err == nil {
 		c.links[near] = [2]Member{n.Member, to}
-		go c.running[to].Accept(far)
+		go c.running[to].Accept(&freezingConn{far, n})
 	}
 	return near, err
+}
+
+// freezingConn is the receiving end of a connection from a node.
+type freezingConn struct {
+	net.Conn
+	from *node
+}
+
+func (c *freezingConn) Read(p []byte) (int, error) {
+	for {
+		n, err := c.Conn.Read(p)
+		if c.from.frozen.Load() && errors.Is(err, net.ErrClosed) || !c.from.frozen.Load() {
+			if at := bytes.Index(p[:n], []byte("seqstream snapshot")); at >= 0 && c.from.freezeMidSnapshot.Load() {
+				c.from.frozen.Store(true)
+				n = at + 1
+			}
+			return n, err
+		}
+		if err != nil { // not even the sender's hanging up arrives
+			time.Sleep(10 * time.Millisecond)
+		}
+	}
 }
 
 // leader waits for a connected member to lead.
@@ -126,7 +152,7 @@ func (c *trio) leader() (leader *node) {
 	c.t.Helper()
 	testkit.Eventually(c.t, func() error {
 		for _, leader = range c.nodes {
-			if leader.Reachable(leader.Member) {
+			if leader.Reachable(leader.Member) && !leader.frozen.Load() {
 				if _, leading := leader.Leading(); leading {
 					return nil
 				}

@@ -28,6 +28,10 @@ type snapshots struct {
 	entries  raft.LogStore
 	log      *slog.Logger
 	lastSent atomic.Pointer[time.Time]
+	// hangUp is called once a transfer has brought nothing for stallAfter. Raft
+	// reads it with no deadline, and casts no vote meanwhile.
+	stallAfter time.Duration
+	hangUp     func()
 }
 
 func metaOf(id string, at store.Position) *raft.SnapshotMeta {
@@ -92,13 +96,14 @@ func (o *outgoing) Close() error {
 }
 
 func (s *snapshots) Create(raft.SnapshotVersion, uint64, uint64, raft.Configuration, uint64, raft.Transport) (raft.SnapshotSink, error) {
-	return &sink{snapshots: s}, nil
+	return &sink{snapshots: s, stalled: time.AfterFunc(s.stallAfter, s.hangUp)}, nil
 }
 
 // sink installs the bytes written to it. Raft also makes one for each local
 // snapshot, and that one gets none.
 type sink struct {
 	snapshots *snapshots
+	stalled   *time.Timer
 	pipe      *io.PipeWriter
 	result    chan error
 }
@@ -106,6 +111,8 @@ type sink struct {
 func (*sink) ID() string { return installedID }
 
 func (s *sink) Write(p []byte) (int, error) {
+	s.stalled.Stop() // a slow disk here is not the sender's fault
+	defer s.stalled.Reset(s.snapshots.stallAfter)
 	if s.pipe == nil {
 		var reader *io.PipeReader
 		reader, s.pipe = io.Pipe()
@@ -121,7 +128,7 @@ func (s *sink) Write(p []byte) (int, error) {
 
 // Close returns with the snapshot durable, as Raft is about to assume.
 func (s *sink) Close() error {
-	if s.pipe == nil {
+	if s.stalled.Stop(); s.pipe == nil {
 		return nil
 	}
 	if err := s.finish(nil); err != nil {
@@ -133,7 +140,7 @@ func (s *sink) Close() error {
 }
 
 func (s *sink) Cancel() error {
-	if s.pipe != nil {
+	if s.stalled.Stop(); s.pipe != nil {
 		_ = s.finish(errors.New("the transfer was cut short"))
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -51,15 +52,15 @@ func (t *transport) patiently(to raft.ServerAddress, err error) error {
 // Accept hands the group a connection that a member dialled.
 func (g *Group) Accept(conn net.Conn) {
 	select {
-	case g.transport.streams.accepted <- g.own(conn):
+	case g.transport.streams.accepted <- own(g.transport.streams.inbound(), conn):
 	case <-g.life.Done():
 	}
 }
 
-// own closes conn when the group does. Raft's transport leaves its connections
-// open, with goroutines blocked on them.
-func (g *Group) own(conn net.Conn) net.Conn {
-	return ownedConn{conn, context.AfterFunc(g.life, func() { _ = conn.Close() })}
+// own closes conn when life ends. Raft's transport leaves its connections open,
+// with goroutines blocked on them.
+func own(life context.Context, conn net.Conn) net.Conn {
+	return ownedConn{conn, context.AfterFunc(life, func() { _ = conn.Close() })}
 }
 
 type ownedConn struct {
@@ -77,6 +78,29 @@ type streams struct {
 	group    *Group
 	shard    int
 	accepted chan net.Conn
+
+	mu sync.Mutex
+	// life is that of the connections accepted since the last hangUp.
+	life context.Context //nolint:containedctx // it outlives each call
+	end  context.CancelFunc
+}
+
+func (s *streams) inbound() context.Context {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.life == nil || s.life.Err() != nil {
+		s.life, s.end = context.WithCancel(s.group.life)
+	}
+	return s.life
+}
+
+// hangUp closes every accepted connection. Members that are alive dial again.
+func (s *streams) hangUp() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.end != nil {
+		s.end()
+	}
 }
 
 func (s *streams) Dial(to raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
@@ -86,7 +110,7 @@ func (s *streams) Dial(to raft.ServerAddress, timeout time.Duration) (net.Conn, 
 	if err != nil {
 		return nil, err
 	}
-	return s.group.own(conn), nil
+	return own(s.group.life, conn), nil
 }
 
 func (s *streams) Accept() (net.Conn, error) {

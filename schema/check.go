@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json"
+
 	"example.com/seqstream/internal/document"
 	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/internal/suggest"
@@ -78,7 +80,25 @@ func (s Schema) check(lines map[string]int) error {
 			p.add(where, "names that start with seqstream. or end with .debezium are reserved")
 		}
 	}
+	if len(p.found) == 0 {
+		p.checkStorable(s)
+	}
 	return p.err()
+}
+
+// checkStorable makes sure that every replica can read the schema back. Aliases
+// can make it far larger than its file.
+func (p *problems) checkStorable(s Schema) {
+	stored, err := json.Marshal(s)
+	if err == nil && len(stored) > limits.SchemaBytes {
+		err = fmt.Errorf("as JSON it has %d bytes, and the limit is %d", len(stored), limits.SchemaBytes)
+	}
+	if err == nil {
+		err = new(Schema).UnmarshalJSON(stored)
+	}
+	if err != nil {
+		p.add(nil, "the schema cannot be stored: %v", err)
+	}
 }
 
 func (p *problems) checkName(where path, name string, pattern *regexp.Regexp, alphabet string) {

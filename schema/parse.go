@@ -218,11 +218,11 @@ func (d *decoder) literal(where path, node *yaml.Node) string {
 		d.add(where, "a literal is a string, a number, true, false or null")
 	case node.Tag == tagNull:
 		return "null"
-	case node.Tag == tagBool:
+	case node.Tag == tagBool && slices.Contains([]string{"true", "false"}, strings.ToLower(node.Value)):
 		return strings.ToLower(node.Value)
 	case node.Tag != tagInt && node.Tag != tagFloat:
 		return document.Quote(node.Value)
-	case !jsontext.Value(node.Value).IsValid():
+	case !jsontext.Value(node.Value).IsValid() || jsontext.Value(node.Value).Kind() != '0':
 		d.add(where, "write %s as a plain decimal number, or quote it", node.Value)
 	}
 	return node.Value

@@ -158,3 +158,20 @@ func ExampleSchema_Advise() {
 	// orders commit_ordered_hard_delete
 	// users commit_ordered_existing_rows
 }
+
+// A schema that passed and could not be read back would stop every node.
+func TestWhatCannotBeStoredIsRefused(t *testing.T) {
+	var aliased strings.Builder
+	aliased.WriteString("tables:\n  t: &table\n    fields:\n")
+	for i := range 1000 {
+		fmt.Fprintf(&aliased, "      f%d: {literal: }\n", i)
+	}
+	for i := range 61 {
+		fmt.Fprintf(&aliased, "  t%d: *table\n", i)
+	}
+	for _, text := range []string{aliased.String(), `{tables: {t: {fields: {x: {literal: !!int "[1]"}}}}}`} {
+		if _, err := schema.Parse([]byte(text)); err == nil {
+			t.Errorf("%.60q passed", text)
+		}
+	}
+}

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"maps"
 
+	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/store/internal/kv"
@@ -228,7 +229,12 @@ type evaluator struct {
 func (e evaluator) evaluate(c command.Command) command.Outcome {
 	switch c := c.(type) {
 	case *command.Mutation:
-		return e.mutateOnce(c)
+		if c.Follows && e.before.Held {
+			return command.Outcome{Err: api.Errorf(api.Unavailable, "not tried, since an earlier mutation on its shard must be sent again")}
+		}
+		outcome := e.mutateOnce(c)
+		e.fx.state.Held = outcome.Err != nil && outcome.Err.Code.Passing()
+		return outcome
 	case *command.Prepare:
 		return e.prepare(c)
 	case *command.Step:

@@ -156,3 +156,17 @@ func TestDroppedTableIsSweptAndStartsAfresh(t *testing.T) {
 		t.Errorf("the new topic ends at %d, and the shard at %d", end, r.Status().CommitSeq)
 	}
 }
+
+func TestBatchKeepsItsOrderThroughAPassingFailure(t *testing.T) {
+	r := newReplica(t)
+	r.applySchema(`{tables: {notes: {}, doomed: {}}}`)
+	r.prepareSchema(`{tables: {notes: {}}}`, false)
+	follower, stranger := inserts("a", 1, 20), inserts("b", 1, 20)
+	follower.Follows = true
+	outcomes := r.commit(unsharded(op(command.Insert, "doomed", "1", "{}")), follower, follower, stranger, follower)
+	for i, held := range []bool{true, true, true, false, false} {
+		if err := outcomes[i].Err; (err != nil) != held || held && err.Code != api.Unavailable {
+			t.Errorf("mutation %d gave %v", i, err)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -59,6 +60,10 @@ func (db *DB) checkFormat() error {
 	case err != nil || found == formatVersion:
 		return err
 	case found == "":
+		// Recovery would take every segment for one that no checkpoint names.
+		if _, err := os.Stat(db.topicsDir()); err == nil {
+			return fmt.Errorf("%s has topics but no documents; restore its badger directory, or empty the data directory", db.dir)
+		}
 		return db.set(formatKey, formatVersion)
 	default:
 		return fmt.Errorf("store format %s is from a newer release; this one reads %s", found, formatVersion)

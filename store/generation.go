@@ -21,8 +21,10 @@ type generation struct {
 	dir    string
 }
 
+func (db *DB) topicsDir() string { return filepath.Join(db.dir, "topics") }
+
 func (db *DB) shardDir(shard int) string {
-	return filepath.Join(db.dir, "topics", "shard"+strconv.Itoa(shard))
+	return filepath.Join(db.topicsDir(), "shard"+strconv.Itoa(shard))
 }
 
 func (db *DB) generation(shard int, number uint32) generation {

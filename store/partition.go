@@ -1,12 +1,15 @@
 package store
 
 import (
+	"errors"
+
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/store/internal/partlog"
 )
 
 // Partition is a shard's part of one topic. It holds committed records only.
 type Partition struct {
+	shard *Shard
 	topic catalog.ID
 	log   *partlog.Log
 }
@@ -14,7 +17,7 @@ type Partition struct {
 // Partition returns the shard's part of a topic, if it has that topic.
 func (s *Shard) Partition(topic catalog.ID) (Partition, bool) {
 	log := s.published.Load().logs[topic]
-	return Partition{topic, log}, log != nil && s.failed() == nil
+	return Partition{s, topic, log}, log != nil && s.failed() == nil
 }
 
 // Holds reports whether p is still the shard's part of its topic.
@@ -33,13 +36,23 @@ func (p Partition) Bounds() (start, end int64) { return p.log.Bounds() }
 // bounds that held at the same moment. It stays within maxBytes, except that
 // with atLeastOne the first batch comes whatever its size.
 func (p Partition) Read(offset int64, maxBytes int, atLeastOne bool) (batches []byte, start, end int64, err error) {
-	return p.log.Read(offset, maxBytes, atLeastOne)
+	batches, start, end, err = p.log.Read(offset, maxBytes, atLeastOne)
+	return batches, start, end, p.shard.failIfDamaged(err)
 }
 
 // FindTime returns the offset and time of the first record that is no older
 // than millis, or an offset of -1.
 func (p Partition) FindTime(millis int64) (offset, time int64, err error) {
-	return p.log.FindTime(millis)
+	offset, time, err = p.log.FindTime(millis)
+	return offset, time, p.shard.failIfDamaged(err)
+}
+
+// failIfDamaged stops the replica, so that a sound one takes over its readers.
+func (s *Shard) failIfDamaged(err error) error {
+	if errors.Is(err, partlog.ErrDamaged) {
+		return s.Fail(err)
+	}
+	return err
 }
 
 // MaxTime returns the time of the latest record, or 0.

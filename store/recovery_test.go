@@ -2,7 +2,9 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,9 +12,11 @@ import (
 	"testing"
 
 	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/internal/testkit"
+	"example.com/seqstream/store/internal/partlog"
 )
 
 const notes = `{tables: {notes: {commitOrdered: true, softDelete: true}}}`
@@ -181,5 +185,45 @@ func TestNewerFormatIsRefused(t *testing.T) {
 	r.kill()
 	if _, err := Open(r.dir, r.options()); err == nil || !strings.Contains(err.Error(), "newer release") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestTopicsSurviveAStartWithoutBadger(t *testing.T) {
+	r := newReplica(t)
+	r.applySchema(notes)
+	r.must(inserts("a", 10, 100))
+	want, badger, aside := r.digest(), filepath.Join(r.dir, "badger"), filepath.Join(r.dir, "aside")
+	r.kill()
+	testkit.Check(t, os.Rename(badger, aside))
+	if _, err := Open(r.dir, r.options()); err == nil {
+		t.Fatal("the store opened")
+	}
+	testkit.Check(t, errors.Join(os.RemoveAll(badger), os.Rename(aside, badger)))
+	if r.open(); r.digest() != want {
+		t.Error("the refused start changed the store")
+	}
+}
+
+func TestDamagedSegmentStopsTheReplica(t *testing.T) {
+	for name, use := range map[string]func(*replica) error{
+		"a fetch": func(r *replica) error {
+			changes, _ := r.Partition(catalog.ChangesTopicID)
+			_, _, _, err := changes.Read(0, 1<<20, true)
+			return err
+		},
+		"a snapshot": func(r *replica) error {
+			pinned := r.pin()
+			defer pinned.Close()
+			return pinned.Send(io.Discard)
+		},
+	} {
+		r := newReplica(t)
+		r.applySchema(notes)
+		r.must(inserts("a", 10, 100))
+		file := testkit.Must(os.OpenFile(partlog.Segment{}.Path(r.generation.logDir(catalog.ChangesTopicID)), os.O_WRONLY, 0))(t)
+		testkit.Must(file.WriteAt([]byte("oops"), 200))(t)
+		if testkit.Check(t, file.Close()); !errors.Is(use(r), partlog.ErrDamaged) || r.failed() == nil {
+			t.Errorf("%s let the replica go on", name)
+		}
 	}
 }

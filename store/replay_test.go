@@ -18,9 +18,9 @@ import (
 var seeds = flag.Int("seeds", 3, "how many seeds each property test runs")
 
 var replaySchemas = []string{
-	`{tables: {soft: {shardBy: k, commitOrdered: true, softDelete: true}, hard: {shardBy: k, commitOrdered: true}, plain: {shardBy: k}}, events: {e: {}}}`,
-	`{tables: {soft: {shardBy: k, commitOrdered: true, softDelete: true}, plain: {shardBy: k, commitOrdered: true}}, events: {e: {}}}`,
-	`{tables: {soft: {shardBy: k, commitOrdered: true, softDelete: true, fields: {k: string, n: int64, pad: string}}, hard: {shardBy: k}}}`,
+	`{tables: {soft: {shardBy: k, commitOrdered: true, softDelete: true, indexes: {a: [n, _commitSeq]}}, hard: {shardBy: k, commitOrdered: true}, plain: {shardBy: k}}, events: {e: {}}}`,
+	`{tables: {soft: {shardBy: k, commitOrdered: true, softDelete: true}, plain: {shardBy: k, commitOrdered: true, indexes: {u: {fields: [k, n], unique: true}}}}, events: {e: {}}}`,
+	`{tables: {soft: {shardBy: k, commitOrdered: true, softDelete: true, fields: {k: string, n: int64, pad: string}, indexes: {a: [n]}}, hard: {shardBy: k}}}`,
 }
 
 func randomMutation(random *rand.Rand) *command.Mutation {
@@ -45,7 +45,7 @@ func randomMutation(random *rand.Rand) *command.Mutation {
 		if random.IntN(40) == 0 { // enough to end runs and seal layers inside entries
 			pad = 700 << 10
 		}
-		next.Doc = fmt.Sprintf(`{"k":%q,"n":%d,"pad":%q}`, key, random.IntN(10), strings.Repeat("x", pad))
+		next.Doc = fmt.Sprintf(`{"k":%q,"n":%d,"pad":%q}`, key, random.IntN(300), strings.Repeat("x", pad))
 		m.Ops = append(m.Ops, next)
 	}
 	return m
@@ -90,6 +90,7 @@ func TestEveryReplicaOfALogIsIdentical(t *testing.T) {
 				}
 				follower = disturb(follower, random)
 			}
+			follower.checkIndexes()
 			if got, want := follower.digest(), leader.digest(); got != want || leader.Status().CommitSeq == 0 {
 				t.Errorf("the digests are %s and %s, at _commitSeq %d", got, want, leader.Status().CommitSeq)
 			}

@@ -15,10 +15,10 @@ import (
 	"encoding/hex"
 	"hash/crc32"
 	"io"
-	"os"
 
 	"example.com/seqstream/internal/codec"
 	"example.com/seqstream/store/internal/kv"
+	"example.com/seqstream/store/internal/partlog"
 )
 
 const snapshotHeader = "seqstream snapshot 1\n"
@@ -30,6 +30,7 @@ var (
 
 // Snapshot pins a checkpoint until it is closed.
 type Snapshot struct {
+	shard      *Shard
 	view       *kv.View
 	generation generation
 	state      state
@@ -38,7 +39,7 @@ type Snapshot struct {
 // Snapshot pins the shard's last checkpoint.
 func (s *Shard) Snapshot() (*Snapshot, error) {
 	s.mu.Lock()
-	snap := &Snapshot{view: s.db.kv.View(s.generation.prefix), generation: s.generation}
+	snap := &Snapshot{shard: s, view: s.db.kv.View(s.generation.prefix), generation: s.generation}
 	s.mu.Unlock()
 	var err error
 	if snap.state, err = loadState(snap.view); err != nil {
@@ -104,13 +105,7 @@ func (p *Snapshot) writeContent(w io.Writer, exceptKey string) error {
 		return err
 	}
 	return p.generation.eachFile(p.view, p.state.active, func(path string, size int64) error {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		_, err = io.CopyN(w, file, size)
-		return err
+		return p.shard.failIfDamaged(partlog.Copy(w, path, size))
 	})
 }
 

@@ -49,6 +49,8 @@ type state struct {
 	LastTs  seq.Timestamp `json:"lastTs"`
 	LastSeq seq.Seq       `json:"lastSeq"`
 	Change  SchemaChange  `json:"change"`
+	// Held says that the last mutation failed in passing.
+	Held bool `json:"held"`
 	// Garbage is what was dropped and is still to be swept.
 	Garbage []keyRange `json:"garbage"`
 	// ExpireFrom spares a sweep the deleted keys that earlier ones left.

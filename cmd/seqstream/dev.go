@@ -74,6 +74,7 @@ func (o devOptions) run(ctx context.Context, out printer) (err error) {
 	if err != nil {
 		return err
 	}
+	go releaseMemoryWhenIdle(ctx)
 	// Whichever part ends first, for whatever reason, ends the rest.
 	interrupted := ctx
 	parts, ctx := errgroup.WithContext(ctx)

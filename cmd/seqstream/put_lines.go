@@ -118,12 +118,16 @@ func readLines(ctx context.Context, in io.Reader) *lineSource {
 func (s *lineSource) scan(ctx context.Context, in io.Reader) error {
 	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, limits.RequestBytes)
-	number := 1
+	number, began := 1, false
 	for ; lines.Scan(); number++ {
 		text := bytes.TrimSpace(lines.Bytes())
 		if len(text) == 0 {
 			continue
 		}
+		if !began && (text[0] == '[' || string(text) == "{") {
+			return fmt.Errorf("line %d: put takes one mutation a line, not a JSON array or indented JSON; jq -c '.[]' or jq -c . converts them", number)
+		}
+		began = true
 		// No line weighs less than its share of the channel, so the send never waits.
 		l := line{number: number, weight: int64(min(max(len(text), roundBytes/roundLines+1), roundBytes))}
 		if err := s.room.Acquire(ctx, l.weight); err != nil {

@@ -42,6 +42,7 @@ The cluster forms once they have all started.`,
 			if err != nil {
 				return err
 			}
+			go releaseMemoryWhenIdle(cmd.Context())
 			select {
 			case <-cmd.Context().Done():
 			case <-node.Done():

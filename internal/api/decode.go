@@ -28,7 +28,7 @@ func Decode[T any](body []byte, into *T, options ...json.Options) *Error {
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		if errors.Is(err, io.ErrUnexpectedEOF) {
-			return Errorf(Invalid, "the JSON ends early, after %d bytes", len(body))
+			return Errorf(Invalid, "the JSON ends early, at byte %d", len(body))
 		}
 		return Errorf(Invalid, "bad JSON in %s, at byte %d: %v", pathOf(syntax.JSONPointer), syntax.ByteOffset, syntax.Err)
 	}
@@ -55,7 +55,7 @@ func pathOf(pointer jsontext.Pointer) string {
 		}
 	}
 	if path.Len() == 0 {
-		return "the request"
+		return "the top level"
 	}
 	return document.Describe(strings.TrimPrefix(path.String(), "."))
 }

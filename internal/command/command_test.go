@@ -15,7 +15,7 @@ import (
 var samples = []Command{
 	&Mutation{
 		Scope: route.Scope{Placement: route.Sharded, Key: "k"}, Session: api.Session{ID: "s", Seq: 300},
-		IdempotencyScope: "k", IdempotencyKey: "once", Fingerprint: "\x00\xff", BeganMicros: 1 << 50,
+		IdempotencyScope: "k", IdempotencyKey: "once", Fingerprint: "\x00\xff", Follows: true, BeganMicros: 1 << 50,
 		SchemaVersion: 3, Reads: []Read{{"a", "b", "\xff"}},
 		Ops: []Op{
 			{Kind: Insert, Target: "t", ID: "id", Generated: true, Doc: "{}", CreatedMicros: 7},

@@ -43,6 +43,9 @@ type Mutation struct {
 	// IdempotencyKey is unique within IdempotencyScope, normally the shard key.
 	// Fingerprint tells a retry from another use of the same key.
 	IdempotencyScope, IdempotencyKey, Fingerprint string
+	// Follows makes the mutation fail in passing if the one before it has, so
+	// that a batch keeps its order through a retry.
+	Follows bool
 	// BeganMicros is the _creationTime of the first insert.
 	BeganMicros int64
 	Ops         []Op
@@ -119,6 +122,7 @@ func (m *Mutation) write(w *codec.Writer) {
 	w.Text(m.IdempotencyScope)
 	w.Text(m.IdempotencyKey)
 	w.Text(m.Fingerprint)
+	w.Bool(m.Follows)
 	w.Int(m.BeganMicros)
 	w.Count(len(m.Ops))
 	for i := range m.Ops {
@@ -135,7 +139,7 @@ func (m *Mutation) read(r *codec.Reader) {
 	m.Scope = route.Scope{Placement: route.Placement(r.Byte()), Key: r.Text()}
 	m.Session = api.Session{ID: r.Text(), Seq: r.Uint()}
 	m.IdempotencyScope, m.IdempotencyKey, m.Fingerprint = r.Text(), r.Text(), r.Text()
-	m.BeganMicros = r.Int()
+	m.Follows, m.BeganMicros = r.Bool(), r.Int()
 	m.Ops = make([]Op, r.Count())
 	for i := range m.Ops {
 		m.Ops[i].read(r)

@@ -121,12 +121,8 @@ func (p *parser) compare(field *Field, operator string, operand gjson.Result) (s
 	if bad != nil {
 		return nil, bad
 	}
-	// A range stays within its class, so that "lt" finds no nulls. An _id has only
-	// one, and without the bounds a cursor on (x, _id) is a single range.
+	// A range stays within its class, so that "lt" finds no nulls.
 	class := interval{string([]byte{value[0] & classBits}), string([]byte{value[0]&classBits + classStep})}
-	if field.Name == document.ID {
-		class = interval{"", top}
-	}
 	switch {
 	case operator == "eq":
 		return set{point(value)}, nil

@@ -163,7 +163,7 @@ func (q *Query) ranges(p *Plan) (ranges []Range) {
 		columns := p.Index.columns
 		last := set{{"", top}}
 		if ranged {
-			last = b[columns[fixed].Name]
+			last = widened(columns[fixed], b[columns[fixed].Name])
 		}
 		for _, group := range b.prefixes(columns[:p.skip]) {
 			for _, prefix := range b.prefixes(columns[p.skip:fixed]) {
@@ -183,6 +183,22 @@ func (q *Query) ranges(p *Plan) (ranges []Range) {
 		slices.Reverse(ranges)
 	}
 	return ranges
+}
+
+// widened drops the bounds of the class from an _id's values. No row lies beyond
+// them, and without them a cursor on (x, _id) is a single range.
+func widened(column Field, values set) set {
+	if column.Name != document.ID {
+		return values
+	}
+	values = slices.Clone(values)
+	if first := &values[0]; first.from == string(rune(text)) {
+		first.from = ""
+	}
+	if last := &values[len(values)-1]; last.to == string(rune(text+classStep)) {
+		last.to = top
+	}
+	return values
 }
 
 // prefixes returns each combination of the columns' values, which are points.
@@ -206,10 +222,10 @@ func (q *Query) afterCursor(p *Plan) interval {
 	var key strings.Builder
 	for _, column := range p.Index.bounded()[p.skip:] {
 		value := q.pinned(column.Name)
-		if at := slices.IndexFunc(q.Order, func(t Term) bool { return t.Field == column.Name }); at >= 0 && q.After != nil {
+		if at := slices.IndexFunc(q.Order, func(t Term) bool { return t.Field == column.Name }); at >= 0 && len(q.After) > 0 {
 			value = cmp.Or(value, string(q.After[at]))
 		}
-		if value == "" || !p.InOrder || q.After == nil {
+		if value == "" || !p.InOrder || len(q.After) == 0 {
 			break
 		}
 		key.WriteString(value)

@@ -4,6 +4,7 @@ package suggest
 import (
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 
@@ -16,10 +17,11 @@ func Closest[S ~string](word string, known []S) string {
 	if len(word) > limits.NameBytes {
 		return ""
 	}
-	hint, best := "", max(2, len(word)/3)+1
+	length := utf8.RuneCountInString(word)
+	hint, best := "", max(2, length/3)+1
 	for _, candidate := range known {
 		distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(string(candidate)))
-		if distance < min(best, len(word)) {
+		if distance < min(best, length) {
 			hint, best = fmt.Sprintf("; did you mean %q?", candidate), distance
 		}
 	}

@@ -55,11 +55,24 @@ func (c *Cluster) reignOf(s *shard) (_ *reign, current bool) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if term > s.reign.term || term == s.reign.term && leader != 0 && s.reign.leader == 0 {
+	if term > s.reign.term || term == s.reign.term && leader != 0 && leader != s.reign.leader {
 		time.AfterFunc(handoverGrace, s.reign.end)
 		s.reign = newReign(leader, term)
 	}
 	return s.reign, leader != 0 && term == s.reign.term
+}
+
+// abandon ends the calls that wait for a node, which has stopped answering. With
+// no majority left, no new reign would.
+func (c *Cluster) abandon(node int) {
+	for _, s := range c.shards {
+		s.mu.Lock()
+		if s.reign.leader == node {
+			s.reign.end()
+			s.reign = newReign(node, s.reign.term)
+		}
+		s.mu.Unlock()
+	}
 }
 
 // call is something that a shard's leader does for any node.

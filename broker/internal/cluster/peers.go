@@ -110,6 +110,9 @@ func (c *Cluster) poll(ctx context.Context, r *remote) {
 	limited, cancel := context.WithTimeout(ctx, 4*c.options.ElectionTimeout)
 	defer cancel()
 	answer, err := peer.Call[report](limited, c.options.Client, c.target(r.node), reportCall, struct{}{})
+	if err != nil && ctx.Err() == nil {
+		c.abandon(r.node)
+	}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -107,8 +107,11 @@ func (c *Cluster) serveApplySchema(ctx context.Context, meta *shard, req SchemaC
 
 func (c *Cluster) change(ctx context.Context, meta *shard, attempt uint64, next *catalog.Catalog, force bool) error {
 	encoded, err := next.Encode()
+	if err == nil { // a catalog that apply could not read would stop every node
+		_, err = catalog.Decode(encoded)
+	}
 	if err != nil {
-		return err
+		return api.Errorf(api.Invalid, "the schema cannot be stored: %v", err)
 	}
 	outcome, err := meta.proposeHere(ctx, &command.Prepare{Attempt: attempt, Catalog: encoded, Force: force})
 	if err != nil {

@@ -40,6 +40,16 @@ type Charter struct {
 	Founders []Node `json:"founders"`
 }
 
+// PeerOf returns the peer address that a founder had.
+func (c *Charter) PeerOf(id int) string {
+	for _, node := range c.Founders {
+		if node.Node == id {
+			return node.Peer
+		}
+	}
+	return ""
+}
+
 // Node is a member and the addresses that it advertises.
 type Node struct {
 	raftshard.Member
@@ -103,7 +113,7 @@ func (d *Dir) load(node int) error {
 	d.charter.Store(stored.Charter)
 	// A member that has forgotten its votes or its rows could undo a commit.
 	for _, name := range []string{raftName, storeName} {
-		if _, err := os.Stat(filepath.Join(d.path, name)); err != nil && stored.Charter != nil {
+		if info, err := os.Stat(filepath.Join(d.path, name)); stored.Charter != nil && (err != nil || !info.IsDir() && info.Size() == 0) {
 			return fmt.Errorf("has lost its %s; restore it, or empty the directory so that the node rebuilds from its peers", name)
 		}
 	}

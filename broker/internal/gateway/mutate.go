@@ -62,7 +62,7 @@ func (r *request) commit(began time.Time, mutations []jsontext.Value) []api.Resu
 			results[i].Error = held
 			continue
 		}
-		p, bad := r.prepare(text, micros)
+		p, bad := r.prepare(text, micros, byShard)
 		if bad != nil {
 			// Its shard is not known, so no later mutation may overtake it.
 			if results[i].Error = bad; bad.Code.Passing() {
@@ -86,7 +86,7 @@ func (r *request) commit(began time.Time, mutations []jsontext.Value) []api.Resu
 	return results
 }
 
-func (r *request) prepare(text []byte, beganMicros int64) (pending, *api.Error) {
+func (r *request) prepare(text []byte, beganMicros int64, earlier map[int][]pending) (pending, *api.Error) {
 	var m api.Mutation
 	if bad := api.Decode(text, &m); bad != nil {
 		return pending{}, bad
@@ -98,7 +98,7 @@ func (r *request) prepare(text []byte, beganMicros int64) (pending, *api.Error) 
 	if bad != nil {
 		return pending{}, bad
 	}
-	c.BeganMicros = beganMicros
+	c.BeganMicros, c.Follows = beganMicros, len(earlier[c.shard]) > 0
 	encoded := command.Encode(&c.Mutation)
 	if len(encoded) > limits.MutationBytes {
 		return pending{}, api.Errorf(api.TooLarge, "the mutation has %d bytes; the limit is %d, so split it", len(encoded), limits.MutationBytes)
@@ -126,7 +126,8 @@ func (r *request) propose(shard int, queue []pending) {
 				*p.result = p.resultOf(outcomes[i])
 			}
 		}
-		if queue = queue[len(commands):]; err != nil {
+		last := queue[len(commands)-1].result.Error
+		if queue = queue[len(commands):]; err != nil || last != nil && last.Code.Passing() {
 			for _, p := range queue {
 				p.result.Error = api.Errorf(api.Unavailable, "not tried, since an earlier mutation on shard %d failed", shard)
 			}

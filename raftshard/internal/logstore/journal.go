@@ -43,6 +43,9 @@ type journal struct {
 // journal is new.
 func openJournal(path string, lap []byte) (*journal, []*raft.Log, error) {
 	if lap == nil {
+		if old, _ := os.ReadFile(path); len(bytes.Trim(old, "\x00")) > 0 {
+			return nil, nil, fmt.Errorf("%s has entries, but the log beside it is new; part of the data directory is missing", path)
+		}
 		if err := disk.Replace(path, make([]byte, journalBytes)); err != nil {
 			return nil, nil, err
 		}

@@ -85,3 +85,12 @@ func TestTornWriteIsDroppedAndOtherDamageIsLoud(t *testing.T) {
 		}
 	}
 }
+
+func TestEmptiedLogIsRefused(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "raft.db")
+	store := open(t, path)
+	testkit.Check(t, errors.Join(store.Log(1).StoreLog(&raft.Log{Index: 1}), store.Close(), os.Truncate(path, 0)))
+	if _, err := Open(path, func(error) {}); err == nil {
+		t.Error("the journal's entry was dropped")
+	}
+}

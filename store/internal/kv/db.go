@@ -67,7 +67,7 @@ func Open(dir string, log *slog.Logger) (*DB, error) {
 		WithMemTableSize(memTableBytes).
 		WithNumMemtables(2).
 		WithNumCompactors(2).
-		WithBlockCacheSize(64 << 20).
+		WithBlockCacheSize(32 << 20).
 		WithValueLogFileSize(64 << 20))
 	if err != nil {
 		return nil, err

@@ -27,7 +27,8 @@ var (
 	bigEndian  = binary.BigEndian
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-	errDamaged = errors.New("damaged record batch")
+	// ErrDamaged reports bytes that are not what was written.
+	ErrDamaged = errors.New("damaged record batch")
 )
 
 // batch is the bytes of a record batch, or at least of its header.

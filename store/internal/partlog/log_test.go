@@ -126,7 +126,7 @@ func TestDamagedBatchIsNeverServed(t *testing.T) {
 	if batches, _, _, err := log.Read(0, 1<<20, true); err != nil || int64(len(batches)) != first {
 		t.Errorf("a read from the start gave %d bytes (%v), want the first batch's %d", len(batches), err, first)
 	}
-	if _, _, _, err := log.Read(bases[1], 1<<20, true); !errors.Is(err, errDamaged) {
+	if _, _, _, err := log.Read(bases[1], 1<<20, true); !errors.Is(err, ErrDamaged) {
 		t.Errorf("a read of the damaged batch gave %v", err)
 	}
 }

@@ -1,7 +1,11 @@
 package partlog
 
 import (
+	"bufio"
+	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"sort"
@@ -103,10 +107,45 @@ func (s search) read(dir string, maxBytes int64, atLeastOne bool) ([]byte, error
 	}
 	defer file.Close()
 	batches, err := s.readFrom(file, maxBytes, atLeastOne)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file.Name(), err)
+	return batches, blame(file, err)
+}
+
+// blame names the file. One that ends before its checkpoint says is damaged.
+func blame(file *os.File, err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = ErrDamaged
 	}
-	return batches, nil
+	if err != nil {
+		return fmt.Errorf("%s: %w", file.Name(), err)
+	}
+	return nil
+}
+
+// Copy writes the first size bytes of a segment file to w, checking each batch,
+// so that damage does not spread to another replica.
+func Copy(w io.Writer, path string, size int64) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	in, b := bufio.NewReaderSize(file, 256<<10), make(batch, headerBytes)
+	for ; size > 0; size -= b.size() {
+		if _, err := io.ReadFull(in, b[:headerBytes]); err != nil {
+			return blame(file, err)
+		}
+		if b.size() <= headerBytes || b.size() > size {
+			return blame(file, ErrDamaged)
+		}
+		b = slices.Grow(b[:headerBytes], int(b.size()))[:b.size()]
+		if _, err := io.ReadFull(in, b[headerBytes:]); err != nil || !b.intact() {
+			return blame(file, cmp.Or(err, ErrDamaged))
+		}
+		if _, err := w.Write(b); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s search) readFrom(file *os.File, maxBytes int64, atLeastOne bool) ([]byte, error) {
@@ -126,7 +165,7 @@ func (s search) readFrom(file *os.File, maxBytes int64, atLeastOne bool) ([]byte
 		whole, offset = whole+rest.size(), rest.next()
 	}
 	if whole == 0 {
-		return nil, errDamaged
+		return nil, ErrDamaged
 	}
 	return batches[:whole], nil
 }
@@ -151,5 +190,5 @@ func (s search) locate(file *os.File) (int64, batch, error) {
 		}
 		skipped, offset = skipped+b.size(), b.next()
 	}
-	return 0, nil, errDamaged
+	return 0, nil, ErrDamaged
 }

@@ -104,7 +104,7 @@ func (x *index) find(file *os.File, size int64, past func(mark) bool) (mark, err
 			}
 			b := batch(header)
 			if !b.follows(x.end.offset) || x.end.position+b.size() > size {
-				return mark{}, errDamaged
+				return mark{}, ErrDamaged
 			}
 			x.add(b)
 			if _, err := rest.Discard(int(b.size())); err != nil {
