@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/seqstream/client"
 	"example.com/seqstream/internal/testcluster"
@@ -40,49 +41,68 @@ func wantPage(b *testing.B, rows []client.Row[client.Fields]) {
 	}
 }
 
-// BenchmarkReads reads from random places in one shard's table, as it grows.
+// sized is a node with a table of some size, or a queue with so many rows deleted.
+type sized struct {
+	*client.Client
+	rows int
+}
+
+// compare takes turns between the two, so that the machine's noise hits both
+// alike, and reports their mean times.
+func compare(b *testing.B, name string, pair [2]sized, read func(*testing.B, sized)) {
+	b.Run(name, func(b *testing.B) {
+		var spent [2]time.Duration
+		for b.Loop() {
+			for i, one := range pair {
+				began := time.Now()
+				read(b, one)
+				spent[i] += time.Since(began)
+			}
+		}
+		for i, one := range pair {
+			b.ReportMetric(spent[i].Seconds()*1000/float64(b.N), fmt.Sprint("ms@", one.rows))
+		}
+		b.ReportMetric(spent[1].Seconds()/spent[0].Seconds(), "ratio")
+		b.ReportMetric(0, "ns/op")
+	})
+}
+
+// BenchmarkReads reads from random places in one shard's table.
 func BenchmarkReads(b *testing.B) {
-	cluster, ctx, have := testcluster.Start(b, 1, scaleSchema), b.Context(), 0
-	for _, rows := range []int{100_000, 1_000_000} {
-		c := cluster.Client
-		inBulk(b, c, have, rows, insertRanked)
-		have = rows
-		cluster.Restart() // so that both sizes are read from Badger's tables
-		measure := func(name string, read func()) {
-			b.Run(fmt.Sprint(name, "/", rows), func(b *testing.B) {
-				for b.Loop() {
-					read()
-				}
-			})
-		}
-		measure("get", func() { testkit.Must(notes.Get(ctx, c, client.Key{ShardKey: "a", ID: rowID(rand.N(rows))}))(b) })
-		measure("indexed page", func() {
-			q := client.Query{ShardKey: "a", Where: client.Gte("rank", 0.9*rand.Float64()), OrderBy: []client.Order{client.Asc("rank")}}
-			wantPage(b, testkit.Must(notes.Query(ctx, c, q))(b).Rows)
+	var pair [2]sized
+	for i, rows := range []int{100_000, 1_000_000} {
+		c := testcluster.Start(b, 1, scaleSchema)
+		inBulk(b, c.Client, 0, rows, insertRanked)
+		c.Restart() // so that both are read from Badger's tables, and not from memory
+		pair[i] = sized{c.Client, rows}
+	}
+	compare(b, "get", pair, func(b *testing.B, c sized) {
+		testkit.Must(notes.Get(b.Context(), c.Client, client.Key{ShardKey: "a", ID: rowID(rand.N(c.rows))}))(b)
+	})
+	compare(b, "indexed page", pair, func(b *testing.B, c sized) {
+		q := client.Query{ShardKey: "a", Where: client.Gte("rank", 0.9*rand.Float64()), OrderBy: []client.Order{client.Asc("rank")}}
+		wantPage(b, testkit.Must(notes.Query(b.Context(), c.Client, q))(b).Rows)
+	})
+	for name, key := range map[string]string{"changes page": "", "changes page of a key": "a"} {
+		compare(b, name, pair, func(b *testing.B, c sized) {
+			wantPage(b, testkit.Must(notes.Changes(b.Context(), c.Client, client.Feed{ShardKey: key, After: seq.Seq(rand.N(c.rows - pageRows))}))(b).Rows)
 		})
-		for name, key := range map[string]string{"changes page": "", "changes page of a key": "a"} {
-			measure(name, func() {
-				wantPage(b, testkit.Must(notes.Changes(ctx, c, client.Feed{ShardKey: key, After: seq.Seq(rand.N(rows - pageRows))}))(b).Rows)
-			})
-		}
 	}
 }
 
 // BenchmarkQueue reads the hundred rows after a cursor, behind which every row has
 // been deleted.
 func BenchmarkQueue(b *testing.B) {
-	c, ctx, deleted := testcluster.Start(b, 1, scaleSchema).Client, b.Context(), 0
-	inBulk(b, c, 0, pageRows, insertRanked)
-	for _, behind := range []int{0, 300_000} {
-		inBulk(b, c, deleted+pageRows, behind+pageRows, insertRanked)
-		inBulk(b, c, deleted, behind, func(n int) client.Op { return notes.Delete(rowID(n)) })
-		deleted = behind
-		for _, order := range []client.Order{client.Asc("_commitSeq"), client.Desc("_commitSeq")} {
-			b.Run(fmt.Sprint("descending=", order.Descending, "/", behind), func(b *testing.B) {
-				for b.Loop() {
-					wantPage(b, testkit.Must(notes.Query(ctx, c, client.Query{ShardKey: "a", Where: client.Gt("_commitSeq", behind), OrderBy: []client.Order{order}}))(b).Rows)
-				}
-			})
-		}
+	var pair [2]sized
+	for i, deleted := range []int{100, 300_000} {
+		pair[i] = sized{testcluster.Start(b, 1, scaleSchema).Client, deleted}
+		inBulk(b, pair[i].Client, 0, deleted+pageRows, insertRanked)
+		inBulk(b, pair[i].Client, 0, deleted, func(n int) client.Op { return notes.Delete(rowID(n)) })
+	}
+	for name, order := range map[string]client.Order{"ascending": client.Asc("_commitSeq"), "descending": client.Desc("_commitSeq")} {
+		compare(b, name, pair, func(b *testing.B, c sized) {
+			q := client.Query{ShardKey: "a", Where: client.Gt("_commitSeq", c.rows), OrderBy: []client.Order{order}}
+			wantPage(b, testkit.Must(notes.Query(b.Context(), c.Client, q))(b).Rows)
+		})
 	}
 }

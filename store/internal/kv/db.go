@@ -67,7 +67,10 @@ func Open(dir string, log *slog.Logger) (*DB, error) {
 		WithMemTableSize(memTableBytes).
 		WithNumMemtables(2).
 		WithNumCompactors(2).
-		WithBlockCacheSize(32 << 20).
+		// Blocks are then read in place, and the kernel is the cache. With compression,
+		// reads slow down severalfold once the data outgrows the block cache.
+		WithCompression(options.None).
+		WithBlockCacheSize(0).
 		WithValueLogFileSize(64 << 20))
 	if err != nil {
 		return nil, err
