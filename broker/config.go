@@ -41,6 +41,9 @@ type Config struct {
 	// IdempotencyWindow is how long a mutation's outcome is remembered for
 	// retries: at least a minute, and by default 24 hours.
 	IdempotencyWindow time.Duration
+	// AutoCreateTopics makes an ordinary topic, of one partition, when a Kafka
+	// client asks this node for one that does not exist.
+	AutoCreateTopics bool
 
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger

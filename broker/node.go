@@ -22,6 +22,7 @@ import (
 // Node is a running node.
 type Node struct {
 	options           cluster.Options
+	kafkaOptions      kafkaproto.Options
 	http, kafka, peer port
 	gateway           *gateway.Gateway
 
@@ -83,6 +84,7 @@ func (n *Node) start(ctx context.Context, config Config) error {
 		Server: new(peer.Server), Client: peer.NewClient(), Log: config.Logger, OnFailure: n.end,
 		ElectionTimeout: config.ElectionTimeout, IdempotencyWindow: config.IdempotencyWindow,
 	}
+	n.kafkaOptions = kafkaproto.Options{Log: config.Logger, AutoCreateTopics: config.AutoCreateTopics}
 	cluster.Greet(n.options)
 	n.gateway = gateway.New(n.life, config.Logger)
 
@@ -150,7 +152,7 @@ func (n *Node) join() error {
 		return err
 	}
 	n.gateway.Open(n.cluster)
-	n.workers.Go(func() { kafkaproto.NewServer(n.cluster.Kafka(), n.options.Log).Serve(n.life, n.kafka) })
+	n.workers.Go(func() { kafkaproto.NewServer(n.cluster, n.cluster.Groups(), n.kafkaOptions).Serve(n.life, n.kafka) })
 	close(n.joined)
 	n.options.Log.Info("serving", "node", n.ID(), "cluster", charter.Cluster, "shards", charter.Shards,
 		"http", n.http.advertised, "kafka", n.kafka.advertised, "peer", n.peer.advertised)

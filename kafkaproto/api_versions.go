@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func (c *conn) apiVersions(_ context.Context, _ *kmsg.ApiVersionsRequest, resp *kmsg.ApiVersionsResponse) error {
-	resp.ApiKeys = c.advertised()
+func (c *conn) apiVersions(_ context.Context, req *kmsg.ApiVersionsRequest, resp *kmsg.ApiVersionsResponse) error {
+	c.software, resp.ApiKeys = req.ClientSoftwareName, c.advertised()
 	return nil
 }
 

@@ -2,21 +2,30 @@ package kafkaproto
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
+	"os"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/batch"
+	"example.com/seqstream/internal/topic"
 )
 
 // Cluster is the node, as the listener sees it.
 type Cluster interface {
 	// Metadata returns what the node knows, without waiting.
 	Metadata() Metadata
-	// Refresh makes Metadata list every topic that was created before the call.
+	// Topics does the same for the topics. Refresh makes it list every one that
+	// was created before the call.
+	Topics() *topic.Directory
 	Refresh(ctx context.Context) error
+	// EditTopics has a result for each edit. After an error they may or may not
+	// have been made.
+	EditTopics(ctx context.Context, edits []topic.Edit, dryRun bool) ([]topic.Result, error)
 	// Partition finds this node's replica of a partition. The error is
 	// [ErrUnknown] only if the node is sure that there is no such partition.
-	Partition(topic TopicRef, index int32) (Partition, error)
+	Partition(ref TopicRef, index int32) (Partition, error)
 }
 
 // ErrUnknown reports a topic or a partition that does not exist.
@@ -34,7 +43,7 @@ type Metadata struct {
 	Controller int32
 	// Brokers lists the nodes that are up.
 	Brokers []Broker
-	Topics  []Topic
+	Shards  []Placement
 }
 
 // Broker is a node's Kafka address.
@@ -44,13 +53,7 @@ type Broker struct {
 	Port int32
 }
 
-// Topic has a Placement for each of its partitions.
-type Topic struct {
-	TopicRef
-	Partitions []Placement
-}
-
-// Placement says who holds a partition.
+// Placement says who holds a shard, and so its partitions.
 type Placement struct {
 	// Leader is -1 during an election. Epoch then stays as it was.
 	Leader, Epoch    int32
@@ -67,6 +70,29 @@ type Partition interface {
 	Confirm(ctx context.Context) error
 	// Watch sends on wake when there may be new records or a new leader.
 	Watch(wake chan<- struct{}) (stop func())
+
+	// Append adds a batch to an ordinary topic, in the order of the calls. A refusal
+	// by the rules for idempotent producers is a *kerr.Error.
+	Append(batch.Batch) (wait func(context.Context) (Appended, error))
+	// Trim deletes the records below offset, and returns the first that is left.
+	Trim(ctx context.Context, offset int64) (int64, error)
+}
+
+// Appended is where a batch went. TimeMillis is -1 unless the topic sets the times.
+type Appended struct{ Offset, TimeMillis int64 }
+
+// codeOf is the one place where a failed write becomes a Kafka code.
+func codeOf(err error) int16 {
+	switch refusal, refused := errors.AsType[*kerr.Error](err); {
+	case err == nil:
+		return 0
+	case refused:
+		return refusal.Code
+	case api.Is(err, api.Unavailable):
+		return notLeader
+	default:
+		return kerr.RequestTimedOut.Code
+	}
 }
 
 // Log is a partition's record batches.
@@ -96,11 +122,11 @@ type led struct {
 
 // lead returns a partition that this node may serve to a client that believes
 // in clientEpoch, or else an error code.
-func (s *Server) lead(topic TopicRef, index, clientEpoch int32) (led, int16) {
-	p, err := s.cluster.Partition(topic, index)
+func (s *Server) lead(ref TopicRef, index, clientEpoch int32) (led, int16) {
+	p, err := s.cluster.Partition(ref, index)
 	switch {
 	case errors.Is(err, ErrUnknown):
-		return led{}, topic.unknown()
+		return led{}, ref.unknown()
 	case err != nil:
 		return led{}, notLeader
 	}
@@ -118,15 +144,23 @@ func (s *Server) lead(topic TopicRef, index, clientEpoch int32) (led, int16) {
 
 // leadConfirmed is lead for an answer that a client may move its position by. A
 // deposed leader's would be stale, and so make it skip or rewind.
-func (s *Server) leadConfirmed(ctx context.Context, topic TopicRef, index, clientEpoch int32) (led, int16) {
-	p, code := s.lead(topic, index, clientEpoch)
+func (s *Server) leadConfirmed(ctx context.Context, ref TopicRef, index, clientEpoch int32) (led, int16) {
+	p, code := s.lead(ref, index, clientEpoch)
 	if code != 0 {
 		return p, code
 	}
 	if err := p.Confirm(ctx); err != nil {
 		return led{}, notLeader
 	}
-	return s.lead(topic, index, clientEpoch)
+	return s.lead(ref, index, clientEpoch)
+}
+
+// In returns the topic, or nil.
+func (t TopicRef) In(topics *topic.Directory) *topic.Topic {
+	if t.hasID() {
+		return topics.Identified(t.ID)
+	}
+	return topics.Named(t.Name)
 }
 
 func (t TopicRef) hasID() bool { return t.ID != [16]byte{} }
@@ -139,7 +173,9 @@ func (t TopicRef) unknown() int16 {
 }
 
 // readFailed logs a failure of the disk, and returns the code to answer with.
-func (s *Server) readFailed(topic TopicRef, index int32, err error) int16 {
-	s.log.Error("could not read a partition", "topic", topic.Name, "topicId", hex.EncodeToString(topic.ID[:]), "partition", index, "error", err)
+func (s *Server) readFailed(ref TopicRef, index int32, err error) int16 {
+	if t := ref.In(s.cluster.Topics()); t != nil && !errors.Is(err, os.ErrNotExist) { // or it has just been trimmed
+		s.options.Log.Error("could not read a partition", "topic", t.Name, "partition", index, "error", err)
+	}
 	return notLeader
 }

@@ -3,6 +3,7 @@ package kafkaproto
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -22,12 +23,26 @@ import (
 type conn struct {
 	*Server
 	socket net.Conn
+	client Client
+	// software is the client's library, if it has said.
+	software string
 	// fetches counts Fetch requests, to give each partition its turn to go first.
-	fetches int
-	out     []byte
+	fetches  int
+	produces int
+	owed     map[stream]debt
+	out      []byte
 }
 
-var errBadRequest = errors.New("bad Kafka request")
+var (
+	errBadRequest = errors.New("bad Kafka request")
+	// errNoResponse is the success of a request that has none.
+	errNoResponse = errors.New("no response")
+)
+
+func (s *Server) newConn(socket net.Conn) *conn {
+	host, _, _ := net.SplitHostPort(socket.RemoteAddr().String())
+	return &conn{Server: s, socket: socket, client: Client{Host: "/" + host}, owed: make(map[stream]debt)}
+}
 
 func (c *conn) serve(ctx context.Context) {
 	ctx, hangUp := context.WithCancelCause(ctx)
@@ -38,16 +53,18 @@ func (c *conn) serve(ctx context.Context) {
 		defer close(frames)
 		hangUp(readFrames(bufio.NewReader(c.socket), frames))
 	}()
+	// A frame that arrived whole is served even if the client has since hung up.
+	var failure error
 	for frame := range frames {
-		if ctx.Err() != nil {
-			continue
+		if failure == nil {
+			failure = c.answer(ctx, frame)
 		}
-		if err := c.answer(ctx, frame); err != nil {
-			hangUp(err)
+		if failure != nil {
+			hangUp(failure)
 		}
 	}
-	if err := context.Cause(ctx); errors.Is(err, errBadRequest) {
-		c.log.Warn("closed a Kafka connection", "client", c.socket.RemoteAddr().String(), "error", err)
+	if err := cmp.Or(failure, context.Cause(ctx)); errors.Is(err, errBadRequest) {
+		c.options.Log.Warn("closed a Kafka connection", "client", c.socket.RemoteAddr().String(), "error", err)
 	}
 }
 
@@ -72,8 +89,10 @@ func readFrames(in io.Reader, frames chan<- []byte) error {
 func (c *conn) answer(ctx context.Context, frame []byte) error {
 	in := kbin.Reader{Src: frame}
 	key, version, correlation := kmsg.Key(in.Int16()), in.Int16(), in.Int32()
-	in.NullableString() // the client id
-	at := slices.IndexFunc(c.apis, func(a api) bool { return a.key == key && a.min <= version && version <= a.max })
+	if id := in.NullableString(); id != nil {
+		c.client.ID = *id
+	}
+	at := slices.IndexFunc(c.apis, func(a endpoint) bool { return a.key == key && a.min <= version && version <= a.max })
 	switch {
 	case !in.Ok():
 		return fmt.Errorf("%w: its header is cut short", errBadRequest)
@@ -90,7 +109,9 @@ func (c *conn) answer(ctx context.Context, frame []byte) error {
 		return fmt.Errorf("%w: %s version %d: %w", errBadRequest, key.Name(), version, err)
 	}
 	resp, err := c.apis[at].handle(c, ctx, req)
-	if err != nil {
+	if errors.Is(err, errNoResponse) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	return c.send(correlation, resp)

@@ -3,6 +3,7 @@ package kafkaproto
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"io"
 	"log/slog"
 	"net"
@@ -12,17 +13,24 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"example.com/seqstream/internal/batch"
+	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/notify"
 	"example.com/seqstream/internal/testkit"
+	"example.com/seqstream/internal/topic"
 )
 
-// fakeCluster has the topic "t", whose partitions a test controls.
+// fakeCluster has the ordinary topic "t", whose partitions a test controls.
 type fakeCluster struct {
 	partitions []*fakePartition
 	refreshErr error
 }
 
-var topicID = [16]byte{1}
+var (
+	registry, _ = new(topic.Registry).Edit([]topic.Edit{{Action: topic.Create, Name: "t", Partitions: 2}}, 2, func(string) bool { return false })
+	directory   = topic.NewDirectory("c", 2, catalog.Empty(), registry)
+	topicID     = directory.UUID(directory.Named("t").ID)
+)
 
 func newFakeCluster() *fakeCluster {
 	c := new(fakeCluster)
@@ -32,15 +40,21 @@ func newFakeCluster() *fakeCluster {
 	return c
 }
 
-func (c *fakeCluster) Metadata() Metadata {
-	topic := Topic{TopicRef{"t", topicID}, []Placement{{1, 9, []int32{1, 2}, []int32{1}}, {-1, 9, []int32{1, 2}, []int32{1}}}}
-	return Metadata{ClusterID: "c", Controller: 1, Brokers: []Broker{{1, "host", 9092}}, Topics: []Topic{topic}}
+func (*fakeCluster) Metadata() Metadata {
+	shards := []Placement{{1, 9, []int32{1, 2}, []int32{1}}, {-1, 9, []int32{1, 2}, []int32{1}}}
+	return Metadata{ClusterID: "c", Controller: 1, Brokers: []Broker{{1, "host", 9092}}, Shards: shards}
+}
+
+func (*fakeCluster) Topics() *topic.Directory { return directory }
+
+func (*fakeCluster) EditTopics(context.Context, []topic.Edit, bool) ([]topic.Result, error) {
+	return nil, errors.New("the fake has fixed topics")
 }
 
 func (c *fakeCluster) Refresh(context.Context) error { return c.refreshErr }
 
-func (c *fakeCluster) Partition(topic TopicRef, index int32) (Partition, error) {
-	if topic.Name != "t" && topic.ID != topicID || index < 0 || int(index) >= len(c.partitions) {
+func (c *fakeCluster) Partition(ref TopicRef, index int32) (Partition, error) {
+	if ref.In(directory) == nil || index < 0 || int(index) >= len(c.partitions) {
 		return nil, ErrUnknown
 	}
 	return c.partitions[index], nil
@@ -58,6 +72,8 @@ type fakePartition struct {
 	// confirm stands for the quorum.
 	confirm func() error
 	readErr error
+	// appendErrs holds the failures of the next appends.
+	appendErrs []error
 }
 
 func (p *fakePartition) change(edit func()) {
@@ -94,6 +110,22 @@ func (p *fakePartition) Read(offset int64, maxBytes int, atLeastOne bool) (batch
 	return batches, start, end, p.readErr
 }
 
+func (p *fakePartition) Append(batch.Batch) func(context.Context) (Appended, error) {
+	return func(ctx context.Context) (appended Appended, err error) {
+		p.change(func() {
+			if err = ctx.Err(); len(p.appendErrs) > 0 {
+				err, p.appendErrs = p.appendErrs[0], p.appendErrs[1:]
+			}
+			if appended = (Appended{p.end, -1}); err == nil {
+				p.end++
+			}
+		})
+		return appended, err
+	}
+}
+
+func (*fakePartition) Trim(_ context.Context, offset int64) (int64, error) { return offset, nil }
+
 func (p *fakePartition) FindTime(millis int64) (offset, time int64, err error) {
 	if millis > p.MaxTime() {
 		return -1, -1, nil
@@ -126,7 +158,7 @@ func connect(t *testing.T, cluster Cluster) *wire {
 	near, far := net.Pipe()
 	var server sync.WaitGroup
 	server.Go(func() {
-		(&conn{Server: NewServer(cluster, slog.New(slog.DiscardHandler)), socket: far}).serve(t.Context())
+		NewServer(cluster, nil, Options{Log: slog.New(slog.DiscardHandler)}).newConn(far).serve(t.Context())
 	})
 	t.Cleanup(server.Wait)
 	return &wire{t: t, Conn: near}

@@ -1,7 +1,8 @@
 package kafkaproto
 
 // Metadata, versions 0 to 12. An empty list of topics means all in version 0
-// and none later. Version 7 adds leader epochs, and version 10 topic ids.
+// and none later. Version 4 lets a client decline auto-creation, version 7 adds
+// leader epochs, and version 10 topic ids.
 
 import (
 	"context"
@@ -10,35 +11,50 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"example.com/seqstream/internal/topic"
 )
 
 // refreshTimeout keeps a node that is cut off from hiding the leaders it knows.
 const refreshTimeout = time.Second
 
+// freshTopics returns the topics, and whether it is sure to have all of them.
+func (s *Server) freshTopics(ctx context.Context) (_ *topic.Directory, sure bool) {
+	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+	defer cancel()
+	sure = s.cluster.Refresh(ctx) == nil
+	return s.cluster.Topics(), sure
+}
+
 func (c *conn) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) error {
-	all := req.Topics == nil || req.Version == 0 && len(req.Topics) == 0
-	known, sure := c.cluster.Metadata(), true
-	topics, missing := known.find(req.Topics)
-	if all || len(missing) > 0 {
-		ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
-		defer cancel()
-		sure = c.cluster.Refresh(ctx) == nil
-		known = c.cluster.Metadata()
-		topics, missing = known.find(req.Topics)
+	all, wanted := req.Topics == nil || req.Version == 0 && len(req.Topics) == 0, distinctRefs(req.Topics)
+	topics, sure := c.cluster.Topics(), true
+	if all || slices.ContainsFunc(wanted, func(ref TopicRef) bool { return ref.In(topics) == nil }) {
+		topics, sure = c.freshTopics(ctx)
 	}
 	if all {
-		topics = known.Topics
+		for _, name := range topics.Names() {
+			wanted = append(wanted, TopicRef{Name: name})
+		}
+	} else if sure && c.options.AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4) {
+		topics = c.autoCreate(ctx, topics, wanted)
 	}
+	known := c.cluster.Metadata()
 	resp.ClusterID, resp.ControllerID = &known.ClusterID, known.Controller
 	for _, b := range known.Brokers {
 		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port})
 	}
-	for _, topic := range topics {
-		resp.Topics = append(resp.Topics, describeTopic(topic))
-	}
-	for _, ref := range missing {
-		out := describeTopic(Topic{TopicRef: ref})
-		if out.ErrorCode = ref.unknown(); !sure {
+	for _, ref := range wanted {
+		out := kmsg.NewMetadataResponseTopic()
+		out.Topic, out.TopicID = &ref.Name, ref.ID
+		switch t := ref.In(topics); {
+		case t != nil:
+			out.Topic, out.TopicID, out.Partitions = &t.Name, topics.UUID(t.ID), known.describe(t)
+		case !ref.hasID() && topic.CheckName(ref.Name).Code != 0:
+			out.ErrorCode = kerr.InvalidTopicException.Code
+		case sure:
+			out.ErrorCode = ref.unknown()
+		default:
 			out.ErrorCode = kerr.LeaderNotAvailable.Code
 		}
 		resp.Topics = append(resp.Topics, out)
@@ -46,42 +62,43 @@ func (c *conn) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *km
 	return nil
 }
 
-// find gives each topic once, however often it is asked for.
-func (m *Metadata) find(wanted []kmsg.MetadataRequestTopic) (found []Topic, missing []TopicRef) {
-	byRef := make(map[TopicRef]Topic, 2*len(m.Topics))
-	for _, topic := range m.Topics {
-		byRef[TopicRef{Name: topic.Name}], byRef[TopicRef{ID: topic.ID}] = topic, topic
-	}
+func distinctRefs(asked []kmsg.MetadataRequestTopic) (refs []TopicRef) {
 	seen := make(map[TopicRef]bool)
-	for _, w := range wanted {
-		ref := TopicRef{ID: w.TopicID}
-		if !ref.hasID() && w.Topic != nil {
-			ref.Name = *w.Topic
+	for _, ask := range asked {
+		ref := TopicRef{ID: ask.TopicID}
+		if !ref.hasID() && ask.Topic != nil {
+			ref.Name = *ask.Topic
 		}
-		switch topic, ok := byRef[ref]; {
-		case seen[ref]:
-		case ok:
-			found = append(found, topic)
-		default:
-			missing = append(missing, ref)
+		if !seen[ref] {
+			refs, seen[ref] = append(refs, ref), true
 		}
-		seen[ref] = true
 	}
-	return found, missing
+	return refs
 }
 
-func describeTopic(topic Topic) kmsg.MetadataResponseTopic {
-	out := kmsg.NewMetadataResponseTopic()
-	out.Topic, out.TopicID = &topic.Name, topic.ID
-	for index, p := range topic.Partitions {
-		partition := kmsg.MetadataResponseTopicPartition{
-			Partition: int32(index), Leader: p.Leader, LeaderEpoch: p.Epoch, Replicas: p.Replicas, ISR: p.InSync,
+// autoCreate leaves a topic that it cannot make to be reported as missing.
+func (c *conn) autoCreate(ctx context.Context, topics *topic.Directory, wanted []TopicRef) *topic.Directory {
+	var e editing
+	for _, ref := range wanted {
+		if !ref.hasID() && ref.In(topics) == nil {
+			e.add(topic.Edit{Action: topic.Create, Name: ref.Name, Partitions: defaultPartitions}, func(topic.Result) {})
+		}
+	}
+	e.run(ctx, c.cluster, false)
+	return c.cluster.Topics()
+}
+
+func (m *Metadata) describe(t *topic.Topic) []kmsg.MetadataResponseTopicPartition {
+	partitions := make([]kmsg.MetadataResponseTopicPartition, t.Partitions)
+	for index := range t.Partitions {
+		p := m.Shards[t.ShardOf(index)]
+		partitions[index] = kmsg.MetadataResponseTopicPartition{
+			Partition: index, Leader: p.Leader, LeaderEpoch: p.Epoch, Replicas: p.Replicas, ISR: p.InSync,
 			OfflineReplicas: slices.DeleteFunc(slices.Clone(p.Replicas), func(id int32) bool { return slices.Contains(p.InSync, id) }),
 		}
 		if p.Leader < 0 {
-			partition.ErrorCode = kerr.LeaderNotAvailable.Code
+			partitions[index].ErrorCode = kerr.LeaderNotAvailable.Code
 		}
-		out.Partitions = append(out.Partitions, partition)
 	}
-	return out
+	return partitions
 }

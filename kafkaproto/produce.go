@@ -1,34 +1,138 @@
 package kafkaproto
 
-// Produce, versions 0 to 11. Version 8 adds the error message. Change topics are
-// read-only, but librdkafka reads record batches only from a broker that
-// advertises Produce.
+// Produce, versions 0 to 11. Those below 3 have no record batches and are refused,
+// but librdkafka compresses only for a broker that lists them. Version 8 adds the
+// error message. Whatever acks says, a batch is appended only once it is durable.
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"example.com/seqstream/internal/batch"
 )
 
-const readOnly = "this topic is a table's commit log and is read-only; write with POST /v1/mutations or the seqstream client"
+const (
+	readOnly = "this topic is a table's commit log and is read-only; write with POST /v1/mutations or the seqstream client"
+	// writeTimeout is far beyond the time that a leader without a quorum lasts.
+	writeTimeout = 30 * time.Second
+)
 
-func (c *conn) produce(_ context.Context, req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse) error {
-	if req.Acks == 0 { // no response is read, so hanging up is the only way to refuse
-		return fmt.Errorf("%w: Produce with acks=0: %s", errBadRequest, readOnly)
-	}
+func (c *conn) produce(ctx context.Context, req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse) error {
+	// A producer that wants no answer may hang up as soon as it has sent.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
+	defer cancel()
+	c.produces++
+	maps.DeleteFunc(c.owed, func(_ stream, d debt) bool { return c.produces > d.until })
+	var finishers []func(context.Context)
 	for _, topic := range req.Topics {
 		outs := make([]kmsg.ProduceResponseTopicPartition, len(topic.Partitions))
 		for i, ask := range topic.Partitions {
-			out := &outs[i]
-			out.Default()
-			out.Partition, out.BaseOffset = ask.Partition, -1
-			if _, out.ErrorCode = c.lead(TopicRef{Name: topic.Topic}, ask.Partition, -1); out.ErrorCode == 0 {
-				out.ErrorCode, out.ErrorMessage = kerr.InvalidTopicException.Code, new(readOnly)
+			outs[i].Default()
+			outs[i].Partition, outs[i].BaseOffset = ask.Partition, -1
+			if finish := c.startAppend(req, topic.Topic, ask.Records, &outs[i]); finish != nil {
+				finishers = append(finishers, finish)
 			}
 		}
 		resp.Topics = append(resp.Topics, kmsg.ProduceResponseTopic{Topic: topic.Topic, Partitions: outs})
 	}
-	return nil
+	for _, finish := range finishers {
+		finish(ctx)
+	}
+	if req.Acks != 0 {
+		return nil
+	}
+	for _, topic := range resp.Topics {
+		for _, out := range topic.Partitions {
+			if out.ErrorCode != 0 { // hanging up is the only way to tell
+				return fmt.Errorf("%w: Produce to %s with acks=0: %w", errBadRequest, topic.Topic, kerr.ErrorForCode(out.ErrorCode))
+			}
+		}
+	}
+	return errNoResponse
+}
+
+// startAppend returns nil if out has its refusal already.
+func (c *conn) startAppend(req *kmsg.ProduceRequest, name string, records []byte, out *kmsg.ProduceResponseTopicPartition) (finish func(context.Context)) {
+	b, code, err := c.accept(req, name, records)
+	if err != nil {
+		out.ErrorCode, out.ErrorMessage = code.Code, new(err.Error())
+		return nil
+	}
+	producer := b.Producer()
+	from := stream{name, out.Partition, producer.ID, producer.Epoch}
+	if d, owing := c.owed[from]; owing && d.sequence != producer.First {
+		out.ErrorCode = notLeader
+		return nil
+	}
+	delete(c.owed, from)
+	settle := func(code int16) {
+		if out.ErrorCode = code; producer.ID >= 0 && kerr.IsRetriable(kerr.ErrorForCode(code)) {
+			c.owed[from] = debt{producer.First, c.produces + maxInFlight - 1}
+		}
+	}
+	p, refusal := c.lead(TopicRef{Name: name}, out.Partition, -1)
+	if refusal != 0 {
+		settle(refusal)
+		return nil
+	}
+	wait := p.Append(b)
+	return func(ctx context.Context) {
+		appended, err := wait(ctx)
+		if settle(codeOf(err)); err == nil {
+			out.BaseOffset, out.LogAppendTime = appended.Offset, appended.TimeMillis
+		}
+		out.LogStartOffset, _ = p.Bounds()
+	}
+}
+
+// A partition lets a producer that it does not know start at any sequence. So if a
+// producer's first batch fails in passing, those that are in flight behind it must
+// fail too, or they would overtake it.
+type (
+	stream struct {
+		topic     string
+		partition int32
+		producer  int64
+		epoch     int16
+	}
+	// debt is the batch that must come next, up to the Produce with this number.
+	debt struct {
+		sequence int32
+		until    int
+	}
+)
+
+// maxInFlight is how many requests an idempotent producer sends ahead.
+const maxInFlight = 5
+
+func (c *conn) accept(req *kmsg.ProduceRequest, name string, records []byte) (batch.Batch, *kerr.Error, error) {
+	t := c.cluster.Topics().Named(name)
+	switch {
+	case req.Version < 3:
+		return nil, kerr.UnsupportedVersion, batch.ErrOldMagic
+	case req.Acks < -1 || req.Acks > 1:
+		return nil, kerr.InvalidRequiredAcks, errors.New("acks is 0, 1 or -1")
+	case req.TransactionID != nil && *req.TransactionID != "":
+		return nil, kerr.TransactionalIDAuthorizationFailed, errors.New(noTransactions)
+	case t == nil:
+		return nil, kerr.UnknownTopicOrPartition, ErrUnknown
+	case !t.IsOrdinary():
+		return nil, kerr.InvalidTopicException, errors.New(readOnly)
+	case int64(len(records)) > t.Number("max.message.bytes"):
+		return nil, kerr.MessageTooLarge, fmt.Errorf("the batch has %d bytes, and the topic's max.message.bytes is %d", len(records), t.Number("max.message.bytes"))
+	}
+	switch b, err := batch.Accept(records, t.Compacts()); {
+	case errors.Is(err, batch.ErrChecksum):
+		return nil, kerr.CorruptMessage, err
+	case errors.Is(err, batch.ErrTooLarge):
+		return nil, kerr.MessageTooLarge, err
+	default:
+		return b, kerr.InvalidRecord, err
+	}
 }

@@ -9,16 +9,24 @@ import (
 	"time"
 )
 
+// Options configure a Server.
+type Options struct {
+	Log *slog.Logger
+	// AutoCreateTopics makes a topic that a client asks about, if the client agrees.
+	AutoCreateTopics bool
+}
+
 // Server answers Kafka clients.
 type Server struct {
 	cluster Cluster
-	log     *slog.Logger
-	apis    []api
+	groups  Coordinator
+	options Options
+	apis    []endpoint
 }
 
-// NewServer returns a server of cluster's topics.
-func NewServer(cluster Cluster, log *slog.Logger) *Server {
-	return &Server{cluster: cluster, log: log, apis: apis()}
+// NewServer returns a server of a cluster's topics and groups.
+func NewServer(cluster Cluster, groups Coordinator, options Options) *Server {
+	return &Server{cluster, groups, options, apis()}
 }
 
 // Serve takes connections until ctx ends. It then closes the listener, and
@@ -33,10 +41,10 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil: // out of file descriptors, most likely
-			s.log.Warn("could not accept a Kafka connection", "error", err)
+			s.options.Log.Warn("could not accept a Kafka connection", "error", err)
 			time.Sleep(100 * time.Millisecond)
 		default:
-			connections.Go(func() { (&conn{Server: s, socket: socket}).serve(ctx) })
+			connections.Go(func() { s.newConn(socket).serve(ctx) })
 		}
 	}
 }

@@ -31,8 +31,7 @@ func (f fsm) ApplyBatch(entries []*raft.Log) []any {
 	for i, entry := range entries {
 		responses[i] = f.apply(entry)
 	}
-	if after := f.g.shard.Status(); after.CommitSeq != before.CommitSeq || after.Position.Term != before.Position.Term ||
-		after.Pending != before.Pending || after.Catalog != before.Catalog {
+	if after := f.g.shard.Status(); after.Position.Term != before.Position.Term || after.Catalog != before.Catalog || after.Topics != before.Topics {
 		f.g.changed.Wake()
 	}
 	return responses

@@ -174,8 +174,8 @@ func (g *Group) Leader() (Member, uint64) {
 	}
 }
 
-// Watch sends on wake when records are published, and when the leader or the
-// schema changes, until stop is called. The channel needs room for one value.
+// Watch sends on wake when the leader, the schema or the topics change, until
+// stop is called. The channel needs room for one value.
 func (g *Group) Watch(wake chan<- struct{}) (stop func()) { return g.changed.Watch(wake) }
 
 // Close stops the group, and leaves its store open.

@@ -81,20 +81,28 @@ func (q *queue) pop() (taken []*proposal) {
 // outcomes. The error is [ErrNotLeader], or has the code overloaded or
 // outcome_unknown.
 func (g *Group) Propose(ctx context.Context, commands [][]byte) ([]command.Outcome, error) {
-	if g.raft.State() != raft.Leader {
-		return nil, ErrNotLeader
+	return g.Submit(commands)(ctx)
+}
+
+// Submit is Propose in two steps. Commands commit in the order of their first.
+func (g *Group) Submit(commands [][]byte) (wait func(context.Context) ([]command.Outcome, error)) {
+	var p *proposal
+	err := ErrNotLeader
+	if g.raft.State() == raft.Leader {
+		p, err = g.queue.push(commands)
 	}
-	p, err := g.queue.push(commands)
-	if err != nil {
-		return nil, err
-	}
-	select {
-	case result := <-p.done:
-		return result.outcomes, result.err
-	case <-ctx.Done():
-		return nil, api.Unknown(ctx.Err())
-	case <-g.life.Done(): // Raft may never answer what it had queued
-		return nil, api.Unknown(raft.ErrRaftShutdown)
+	return func(ctx context.Context) ([]command.Outcome, error) {
+		if err != nil {
+			return nil, err
+		}
+		select {
+		case result := <-p.done:
+			return result.outcomes, result.err
+		case <-ctx.Done():
+			return nil, api.Unknown(ctx.Err())
+		case <-g.life.Done(): // Raft may never answer what it had queued
+			return nil, api.Unknown(raft.ErrRaftShutdown)
+		}
 	}
 }
 

@@ -12,13 +12,12 @@ package store
 
 import (
 	"fmt"
-	"maps"
 
 	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/store/internal/kv"
-	"example.com/seqstream/store/internal/partlog"
 )
 
 var (
@@ -28,6 +27,8 @@ var (
 	// layerLimit holds for any layer of more than one command. With the limits
 	// on a mutation, it keeps each checkpoint within one Badger transaction.
 	layerLimit = kv.Cost{Bytes: 4 << 20, Entries: 50_000}
+	// segmentCost is what a changed segment adds to its layer when that is sealed.
+	segmentCost = kv.Cost{Bytes: 128, Entries: 1}
 )
 
 // Entry is a committed entry of a shard's Raft log.
@@ -44,13 +45,15 @@ type effects struct {
 	writes  []write
 	records []record
 	cost    kv.Cost
+	// then, if set, changes a partition log.
+	then func() error
 }
 
 type write struct{ key, value string }
 
 type record struct {
 	topic catalog.ID
-	partlog.Record
+	batch.Record
 }
 
 func (fx *effects) set(key, value string) {
@@ -80,7 +83,7 @@ func (fx *effects) weight() kv.Cost {
 // run is the commands since the last batches were appended.
 type run struct {
 	weight  kv.Cost
-	batches map[catalog.ID]*partlog.Builder
+	batches map[catalog.ID]*batch.Builder
 }
 
 // Apply applies an entry and returns each command's outcome. It skips whatever
@@ -112,11 +115,10 @@ func (s *Shard) apply(e Entry) ([]command.Outcome, error) {
 	view := s.openView(s.active)
 	defer func() { _ = view.Close() }() // Err is checked after each command
 	var fx effects
-	hasRecords := s.hasRecords
 	for i := s.state.Position.Done; i < len(e.Commands); i++ {
 		s.state.Clock = max(s.state.Clock, e.Now)
 		fx.reset(&s.state)
-		outcomes[i] = evaluator{view: view, before: &s.state, fx: &fx, hasRecords: hasRecords}.evaluate(e.Commands[i])
+		outcomes[i] = evaluator{view: view, before: &s.state, fx: &fx, shard: s, term: e.Term}.evaluate(e.Commands[i])
 		if err := view.Err(); err != nil {
 			return nil, err
 		}
@@ -136,7 +138,8 @@ func (s *Shard) apply(e Entry) ([]command.Outcome, error) {
 func (s *Shard) commit(fx *effects, term uint64) error {
 	weight := fx.weight()
 	// A new catalog may drop a topic, which must not have a batch open.
-	if s.run.weight.Plus(weight).Exceeds(runLimit) || fx.state.active != s.state.active {
+	logsChange := fx.state.active != s.state.active || fx.state.topics != s.state.topics
+	if s.run.weight.Plus(weight).Exceeds(runLimit) || logsChange {
 		if err := s.endRun(term); err != nil {
 			return err
 		}
@@ -146,8 +149,8 @@ func (s *Shard) commit(fx *effects, term uint64) error {
 			return err
 		}
 	}
-	if fx.state.active != s.state.active {
-		if err := s.changeTopics(fx.state.active); err != nil {
+	if logsChange {
+		if err := s.changeLogs(&fx.state); err != nil {
 			return err
 		}
 	}
@@ -159,25 +162,29 @@ func (s *Shard) commit(fx *effects, term uint64) error {
 	for i := range fx.records {
 		s.run.batch(fx.records[i].topic).Add(&fx.records[i].Record)
 	}
+	if fx.then != nil {
+		s.active.Cost = s.active.Cost.Plus(segmentCost)
+		return fx.then()
+	}
 	return nil
 }
 
-func (r *run) batch(topic catalog.ID) *partlog.Builder {
+func (r *run) batch(topic catalog.ID) *batch.Builder {
 	if r.batches == nil {
-		r.batches = make(map[catalog.ID]*partlog.Builder)
+		r.batches = make(map[catalog.ID]*batch.Builder)
 	}
 	if r.batches[topic] == nil {
-		r.batches[topic] = new(partlog.Builder)
+		r.batches[topic] = new(batch.Builder)
 	}
 	return r.batches[topic]
 }
 
 func (s *Shard) endRun(term uint64) error {
 	s.run.weight = kv.Cost{}
-	for topic, batch := range s.run.batches {
-		if batch.Empty() {
+	for topic, records := range s.run.batches {
+		if records.Empty() {
 			delete(s.run.batches, topic) // only busy topics keep a buffer
-		} else if err := s.logs[topic].Append(batch, Epoch(term)); err != nil {
+		} else if err := s.append(command.Log{Topic: topic}, records.Finish(), term); err != nil {
 			return err
 		}
 	}
@@ -185,43 +192,18 @@ func (s *Shard) endRun(term uint64) error {
 }
 
 func (s *Shard) hasRecords(topic catalog.ID) bool {
-	start, end := s.logs[topic].Bounds()
+	start, end := s.logs[command.Log{Topic: topic}].Bounds()
 	return end > start || !s.run.batch(topic).Empty()
-}
-
-// changeTopics opens the logs that next adds, and lets go of those it drops.
-func (s *Shard) changeTopics(next *catalog.Catalog) (err error) {
-	logs, dropped := make(map[catalog.ID]*partlog.Log), maps.Clone(s.logs)
-	for _, topic := range next.Topics {
-		delete(dropped, topic)
-		if logs[topic] = s.logs[topic]; logs[topic] != nil {
-			continue
-		}
-		if logs[topic], err = partlog.Open(s.generation.logDir(topic), nil, s.db.options.SegmentBytes); err != nil {
-			return err
-		}
-	}
-	for topic, log := range dropped {
-		if err := log.Close(); err != nil {
-			return err
-		}
-		// A sweep deletes these keys, so every replica must have the same ones,
-		// whenever its last checkpoint was.
-		for _, segment := range log.TakeChanged() {
-			s.active.Set(segmentKey(topic, segment.Base), segment.Encode())
-		}
-		s.unsealed.dropped = append(s.unsealed.dropped, topic)
-	}
-	s.logs = logs
-	return nil
 }
 
 // evaluator works out the effects of one command.
 type evaluator struct {
-	view       *kv.View
-	before     *state
-	fx         *effects
-	hasRecords func(topic catalog.ID) bool
+	view   *kv.View
+	before *state
+	fx     *effects
+	// shard is for its logs, and term is the entry's. A draft has neither.
+	shard *Shard
+	term  uint64
 	// rowsOnly leaves out the indexes, for a draft that has only one row's ops.
 	rowsOnly bool
 }
@@ -243,6 +225,16 @@ func (e evaluator) evaluate(c command.Command) command.Outcome {
 		return e.finish(c)
 	case *command.Sweep:
 		return e.sweep(c)
+	case *command.Topics:
+		return e.changeTopics(c)
+	case *command.Produce:
+		return e.produce(c)
+	case *command.Trim:
+		return e.trim(c)
+	case *command.Compact:
+		return e.compact(c)
+	case *command.GroupWrite:
+		return e.writeGroups(c)
 	default:
 		e.view.Fail("", fmt.Errorf("no way to apply a %T", c))
 		return command.Outcome{}

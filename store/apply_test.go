@@ -54,7 +54,7 @@ func TestRefusalLeavesItsNeighboursAlone(t *testing.T) {
 	if _, err := r.Get(GetRequest{Table: r.ref("notes"), ID: "half"}); !api.Is(err, api.NotFound) {
 		t.Errorf("the refused mutation's first op gave %v", err)
 	}
-	changes, _ := r.Partition(catalog.ChangesTopicID)
+	changes, _ := r.Partition(command.Log{Topic: catalog.ChangesTopicID})
 	if _, end := changes.Bounds(); end != 3 {
 		t.Errorf("seqstream.changes ends at %d, want 3", end)
 	}
@@ -151,7 +151,7 @@ func TestDroppedTableIsSweptAndStartsAfresh(t *testing.T) {
 	if _, err := r.Get(GetRequest{Table: old, ID: "a0"}); !api.Is(err, api.Unavailable) {
 		t.Errorf("a read routed by the old schema gave %v", err)
 	}
-	topic, _ := r.Partition(r.Status().Catalog.Topics["notes"])
+	topic, _ := r.Partition(command.Log{Topic: r.Status().Catalog.Topics["notes"]})
 	if _, end := topic.Bounds(); end != 1 || r.Status().CommitSeq != 1501 {
 		t.Errorf("the new topic ends at %d, and the shard at %d", end, r.Status().CommitSeq)
 	}

@@ -28,6 +28,9 @@ func (e evaluator) prepare(c *command.Prepare) command.Outcome {
 	}
 	next, err := catalog.Decode(c.Catalog)
 	e.view.Fail(pendingCatalogKey, err)
+	if taken := e.checkNamesAreFree(next); taken != nil {
+		return command.Outcome{Err: taken}
+	}
 	e.fx.state.pending = next
 	e.fx.state.Change = SchemaChange{Attempt: c.Attempt, Force: c.Force, LastID: next.LastID}
 	e.fx.set(pendingCatalogKey, c.Catalog)
@@ -136,7 +139,7 @@ func (e evaluator) rowWork(table *catalog.Table) func(*row) error {
 
 func (e evaluator) checkTopics() (failure string) {
 	for _, name := range e.before.active.TopicNames() {
-		if e.before.isDroppingTopic(name) && e.hasRecords(e.before.active.Topics[name]) {
+		if e.before.isDroppingTopic(name) && e.shard.hasRecords(e.before.active.Topics[name]) {
 			return fmt.Sprintf("topic %q: dropping it would delete its records; %s", name, forceHint)
 		}
 	}
@@ -171,7 +174,7 @@ func (e evaluator) finish(c *command.Finish) command.Outcome {
 	}
 	for _, name := range lost.TopicNames() {
 		if id := lost.Topics[name]; kept.Topics[name] != id {
-			s.discard(segmentPrefix(id))
+			s.discard(topicLogsPrefix(id))
 		}
 	}
 	return command.Outcome{}

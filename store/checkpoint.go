@@ -11,10 +11,10 @@ package store
 // that recovery cuts away.
 
 import (
+	"errors"
 	"os"
 	"time"
 
-	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/notify"
 	"example.com/seqstream/store/internal/kv"
 )
@@ -33,8 +33,9 @@ type checkpoint struct {
 
 // unsealed is what the next checkpoint needs beside the active layer.
 type unsealed struct {
-	dirty   bool
-	dropped []catalog.ID
+	dirty bool
+	// obsolete holds the files and directories that it will no longer name.
+	obsolete []string
 }
 
 // seal queues the active layer for a checkpoint. It needs applying and mu, and
@@ -43,22 +44,23 @@ func (s *Shard) seal() error {
 	if !s.unsealed.dirty {
 		return nil
 	}
-	c := &checkpoint{layer: s.active, position: s.state.Position, generation: s.generation}
-	for topic, log := range s.logs {
-		dir, changed := s.generation.logDir(topic), log.TakeChanged()
+	c := &checkpoint{layer: s.active, position: s.state.Position, generation: s.generation, remove: s.unsealed.obsolete}
+	var dirs []string
+	for id, log := range s.logs {
+		changed, created := log.TakeChanged()
 		for _, segment := range changed {
-			c.layer.Set(segmentKey(topic, segment.Base), segment.Encode())
-			c.sync = append(c.sync, segment.Path(dir))
+			c.layer.Set(segmentKey(id, segment.Base), segment.Encode())
+			c.sync = append(c.sync, segment.Path(log.Dir()))
 		}
-		if len(changed) > 0 {
-			c.sync = append(c.sync, dir)
+		if created {
+			dirs = append(dirs, log.Dir())
+		}
+		if err := log.Close(); err != nil { // so that idle partitions hold no descriptors
+			return err
 		}
 	}
-	if len(c.sync) > 0 {
-		c.sync = append(c.sync, s.generation.dir)
-	}
-	for _, topic := range s.unsealed.dropped {
-		c.remove = append(c.remove, s.generation.logDir(topic))
+	if len(dirs) > 0 {
+		c.sync = append(append(c.sync, dirs...), s.generation.dir)
 	}
 	encoded, err := s.state.encode()
 	if err != nil {
@@ -132,12 +134,22 @@ func (s *Shard) write(c *checkpoint) error {
 	if err := s.db.kv.Commit(c.generation.prefix, c.layer); err != nil {
 		return err
 	}
-	for _, dir := range c.remove {
-		if err := os.RemoveAll(dir); err != nil {
-			return err
-		}
+	return s.removeObsolete(c.remove, 0)
+}
+
+// removeObsolete deletes files that no checkpoint names any more, once no snapshot
+// is pinned that may. It also adds to the count of those.
+func (s *Shard) removeObsolete(paths []string, pins int) (err error) {
+	s.mu.Lock()
+	s.obsolete, s.pins, paths = append(s.obsolete, paths...), s.pins+pins, nil
+	if s.pins == 0 {
+		s.obsolete, paths = nil, s.obsolete
 	}
-	return nil
+	s.mu.Unlock()
+	for _, path := range paths {
+		err = errors.Join(err, os.RemoveAll(path))
+	}
+	return err
 }
 
 func (s *Shard) checkpointLoop() {

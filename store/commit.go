@@ -7,14 +7,14 @@ import (
 	"strings"
 
 	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/document"
 	"example.com/seqstream/seq"
 	"example.com/seqstream/store/internal/kv"
-	"example.com/seqstream/store/internal/partlog"
 )
 
-type header = partlog.Header
+type header = batch.Header
 
 // Where the headers that are filled in last stand in a record.
 const (

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 
-	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/codec"
+	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/disk"
 	"example.com/seqstream/store/internal/kv"
 	"example.com/seqstream/store/internal/partlog"
@@ -16,6 +16,7 @@ import (
 // generation is one copy of a shard's keys and files. Installing a snapshot
 // fills the next generation and then switches to it in one write.
 type generation struct {
+	shard  int
 	number uint32
 	prefix string
 	dir    string
@@ -28,7 +29,7 @@ func (db *DB) shardDir(shard int) string {
 }
 
 func (db *DB) generation(shard int, number uint32) generation {
-	return generation{number, generationPrefix(shard, number), filepath.Join(db.shardDir(shard), fmt.Sprint(number))}
+	return generation{shard, number, generationPrefix(shard, number), filepath.Join(db.shardDir(shard), fmt.Sprint(number))}
 }
 
 // recoverGeneration returns the current generation, after discarding whatever an
@@ -48,7 +49,7 @@ func (db *DB) recoverGeneration(shard int) (generation, error) {
 	if err := disk.MakeDir(current.dir); err != nil {
 		return generation{}, err
 	}
-	if err := removeExcept(db.shardDir(shard), current.dir); err != nil {
+	if err := removeExcept(db.shardDir(shard), map[string]bool{current.dir: true}); err != nil {
 		return generation{}, err
 	}
 	return current, db.erase(db.generation(shard, current.number+1))
@@ -71,28 +72,30 @@ func (s *Shard) eraseOldGenerations() {
 	})
 }
 
-func (g generation) logDir(topic catalog.ID) string { return filepath.Join(g.dir, fmt.Sprint(topic)) }
+func (g generation) logDir(id command.Log) string {
+	return filepath.Join(g.dir, fmt.Sprint(id.Topic, "-", id.Partition))
+}
 
 // openLogs cuts the generation's files back to what the checkpoint in view names.
-func (g generation) openLogs(view *kv.View, c *catalog.Catalog, segmentBytes int64) (map[catalog.ID]*partlog.Log, error) {
-	logs := make(map[catalog.ID]*partlog.Log)
-	var dirs []string
-	for _, topic := range c.Topics {
-		segments, err := storedSegments(view, topic)
+func (g generation) openLogs(view *kv.View, s *state) (logs, error) {
+	opened, dirs := make(logs), make(map[string]bool)
+	for _, id := range s.logs(g.shard) {
+		start := codec.NewReader(view.Get(logStartKey(id))).Int()
+		segments, err := storedSegments(view, id)
 		if err == nil {
-			logs[topic], err = partlog.Open(g.logDir(topic), segments, segmentBytes)
+			opened[id], err = partlog.Open(g.logDir(id), start, segments)
 		}
 		if err != nil {
 			return nil, err
 		}
-		dirs = append(dirs, g.logDir(topic))
+		dirs[g.logDir(id)] = true
 	}
-	return logs, removeExcept(g.dir, dirs...)
+	return opened, removeExcept(g.dir, dirs)
 }
 
-func storedSegments(view *kv.View, topic catalog.ID) ([]partlog.Segment, error) {
+func storedSegments(view *kv.View, id command.Log) ([]partlog.Segment, error) {
 	var segments []partlog.Segment
-	for key, stored := range view.Scan(kv.Prefix(segmentPrefix(topic))) {
+	for key, stored := range view.Scan(kv.Prefix(segmentPrefix(id))) {
 		segment, err := partlog.DecodeSegment(stored)
 		view.Fail(key, err)
 		segments = append(segments, segment)
@@ -100,13 +103,13 @@ func storedSegments(view *kv.View, topic catalog.ID) ([]partlog.Segment, error) 
 	return segments, view.Err()
 }
 
-func removeExcept(dir string, keep ...string) error {
+func removeExcept(dir string, keep map[string]bool) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
-		if path := filepath.Join(dir, entry.Name()); !slices.Contains(keep, path) {
+		if path := filepath.Join(dir, entry.Name()); !keep[path] {
 			if err := os.RemoveAll(path); err != nil {
 				return err
 			}
@@ -116,14 +119,14 @@ func removeExcept(dir string, keep ...string) error {
 }
 
 // eachFile visits the segment files that the checkpoint in view names, in order.
-func (g generation) eachFile(view *kv.View, c *catalog.Catalog, visit func(path string, size int64) error) error {
-	for _, name := range c.TopicNames() {
-		segments, err := storedSegments(view, c.Topics[name])
+func (g generation) eachFile(view *kv.View, s *state, visit func(path string, size int64) error) error {
+	for _, id := range s.logs(g.shard) {
+		segments, err := storedSegments(view, id)
 		if err != nil {
 			return err
 		}
 		for _, segment := range segments {
-			if err := visit(segment.Path(g.logDir(c.Topics[name])), segment.Size); err != nil {
+			if err := visit(segment.Path(g.logDir(id)), segment.Size); err != nil {
 				return err
 			}
 		}

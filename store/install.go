@@ -88,7 +88,7 @@ func (db *DB) fill(g generation, r io.Reader) (Position, error) {
 	if err := disk.MakeDir(g.dir); err != nil {
 		return Position{}, err
 	}
-	err = g.eachFile(view, received.active, func(path string, size int64) error { return db.fillFile(path, size, in) })
+	err = g.eachFile(view, &received, func(path string, size int64) error { return db.fillFile(path, size, in) })
 	if err != nil {
 		return Position{}, err
 	}

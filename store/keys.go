@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/query"
 	"example.com/seqstream/seq"
 )
@@ -16,12 +17,16 @@ import (
 //	  s                        state
 //	  c                        the active catalog
 //	  p                        the catalog of the change in progress
-//	  l topic base             a segment of a partition log
+//	  k topic                  an ordinary topic
+//	  l topic partition b      the first offset of a log that has been trimmed
+//	  l topic partition s base a segment of a log
+//	  g ...                    consumer groups
 //	  t table r ref            a row; a ref is its shard key and its id
 //	  t table q entry          the ref of a row, by the commit that last wrote it
 //	  t table i index entry    the ref of a row, in a declared index
 //	  o k shardKey key         the outcome under an idempotency key
 //	  o s session              the latest outcome of a session
+//	  o p topic partition id   the latest batches of an idempotent producer
 //	  x time outcomeKey        outcomes in order of expiry
 //
 // Texts and entries are encoded by package query. Every replica of a shard has
@@ -32,6 +37,8 @@ const (
 	catalogKey        = "c"
 	pendingCatalogKey = "p"
 	tablesPrefix      = "t"
+	topicsPrefix      = "k"
+	groupsPrefix      = "g"
 	expiryPrefix      = "x"
 
 	// shardPrefixBytes is what "d shard generation" adds to each key.
@@ -54,9 +61,16 @@ func generationPrefix(shard int, generation uint32) string {
 	return shardPrefix(shard) + uint32Key(generation)
 }
 
-func segmentPrefix(topic catalog.ID) string { return "l" + uint32Key(uint32(topic)) }
+func topicKey(topic catalog.ID) string        { return topicsPrefix + uint32Key(uint32(topic)) }
+func topicLogsPrefix(topic catalog.ID) string { return "l" + uint32Key(uint32(topic)) }
 
-func segmentKey(topic catalog.ID, base int64) string { return segmentPrefix(topic) + int64Key(base) }
+func logPrefix(id command.Log) string {
+	return topicLogsPrefix(id.Topic) + uint32Key(uint32(id.Partition))
+}
+func logStartKey(id command.Log) string   { return logPrefix(id) + "b" }
+func segmentPrefix(id command.Log) string { return logPrefix(id) + "s" }
+
+func segmentKey(id command.Log, base int64) string { return segmentPrefix(id) + int64Key(base) }
 
 func tablePrefix(table catalog.ID) string { return tablesPrefix + uint32Key(uint32(table)) }
 func rowPrefix(table catalog.ID) string   { return tablePrefix(table) + "r" }
@@ -84,6 +98,10 @@ func splitRef(ref string) (shardKey, id string) {
 
 func idempotencyKey(scope, key string) string { return "ok" + refOf(scope, key) }
 func sessionKey(session string) string        { return "os" + session }
+
+func producerKey(id command.Log, producer int64) string {
+	return "op" + logPrefix(id)[1:] + int64Key(producer)
+}
 
 func expiryKey(at seq.Timestamp, outcomeKey string) string {
 	return expiryPrefix + int64Key(int64(at)) + outcomeKey

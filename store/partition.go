@@ -3,26 +3,26 @@ package store
 import (
 	"errors"
 
-	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/command"
 	"example.com/seqstream/store/internal/partlog"
 )
 
-// Partition is a shard's part of one topic. It holds committed records only.
+// Partition is a partition that a shard holds. It holds committed records only.
 type Partition struct {
 	shard *Shard
-	topic catalog.ID
+	id    command.Log
 	log   *partlog.Log
 }
 
-// Partition returns the shard's part of a topic, if it has that topic.
-func (s *Shard) Partition(topic catalog.ID) (Partition, bool) {
-	log := s.published.Load().logs[topic]
-	return Partition{s, topic, log}, log != nil && s.failed() == nil
+// Partition returns a log, if the shard has it.
+func (s *Shard) Partition(id command.Log) (Partition, bool) {
+	log := s.published.Load().logs[id]
+	return Partition{s, id, log}, log != nil && s.failed() == nil
 }
 
-// Holds reports whether p is still the shard's part of its topic.
+// Holds reports whether p is still the shard's log of its partition.
 func (s *Shard) Holds(p Partition) bool {
-	current, ok := s.Partition(p.topic)
+	current, ok := s.Partition(p.id)
 	return ok && current == p
 }
 
@@ -54,6 +54,9 @@ func (s *Shard) failIfDamaged(err error) error {
 	}
 	return err
 }
+
+// Watch sends on wake after each append, until stop is called.
+func (p Partition) Watch(wake chan<- struct{}) (stop func()) { return p.log.Grown.Watch(wake) }
 
 // MaxTime returns the time of the latest record, or 0.
 func (p Partition) MaxTime() int64 { return p.log.MaxTime() }

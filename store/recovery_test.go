@@ -207,7 +207,7 @@ func TestTopicsSurviveAStartWithoutBadger(t *testing.T) {
 func TestDamagedSegmentStopsTheReplica(t *testing.T) {
 	for name, use := range map[string]func(*replica) error{
 		"a fetch": func(r *replica) error {
-			changes, _ := r.Partition(catalog.ChangesTopicID)
+			changes, _ := r.Partition(command.Log{Topic: catalog.ChangesTopicID})
 			_, _, _, err := changes.Read(0, 1<<20, true)
 			return err
 		},
@@ -220,7 +220,7 @@ func TestDamagedSegmentStopsTheReplica(t *testing.T) {
 		r := newReplica(t)
 		r.applySchema(notes)
 		r.must(inserts("a", 10, 100))
-		file := testkit.Must(os.OpenFile(partlog.Segment{}.Path(r.generation.logDir(catalog.ChangesTopicID)), os.O_WRONLY, 0))(t)
+		file := testkit.Must(os.OpenFile(partlog.Segment{}.Path(r.generation.logDir(command.Log{Topic: catalog.ChangesTopicID})), os.O_WRONLY, 0))(t)
 		testkit.Must(file.WriteAt([]byte("oops"), 200))(t)
 		if testkit.Check(t, file.Close()); !errors.Is(use(r), partlog.ErrDamaged) || r.failed() == nil {
 			t.Errorf("%s let the replica go on", name)

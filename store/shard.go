@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 
 	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/topic"
 	"example.com/seqstream/seq"
 	"example.com/seqstream/store/internal/kv"
-	"example.com/seqstream/store/internal/partlog"
 )
 
 // Shard is one replica of one shard.
@@ -26,12 +26,15 @@ type Shard struct {
 	// Changing these takes applying and mu. Either is enough to read them.
 	generation generation
 	state      state
-	logs       map[catalog.ID]*partlog.Log // replaced, never changed
+	logs       logs // replaced, never changed
 	active     *kv.Layer
 
 	// Only mu guards these.
 	sealed  []*checkpoint // oldest first
 	durable Position
+	// obsolete holds the files that wait for pinned snapshots to close.
+	obsolete []string
+	pins     int
 
 	// Only applying guards these.
 	run      run
@@ -53,12 +56,13 @@ type Status struct {
 	// Pending is the catalog that Change is bringing in, or nil.
 	Pending *catalog.Catalog
 	Change  SchemaChange
+	Topics  *topic.Registry
 }
 
 // published is what can be read without waiting for apply.
 type published struct {
 	Status
-	logs map[catalog.ID]*partlog.Log
+	logs logs
 }
 
 // OpenShard recovers a shard to its last checkpoint, or creates it.
@@ -84,7 +88,7 @@ func (s *Shard) load(g generation) error {
 	if err != nil {
 		return err
 	}
-	logs, err := g.openLogs(view, loaded.active, s.db.options.SegmentBytes)
+	logs, err := g.openLogs(view, &loaded)
 	if err != nil {
 		return err
 	}
@@ -98,7 +102,7 @@ func (s *Shard) load(g generation) error {
 
 func (s *Shard) publish() {
 	st := &s.state
-	s.published.Store(&published{Status{st.Position, st.LastSeq, st.active, st.pending, st.Change}, s.logs})
+	s.published.Store(&published{Status{st.Position, st.LastSeq, st.active, st.pending, st.Change, st.topics}, s.logs})
 }
 
 // Status never waits.

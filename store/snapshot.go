@@ -13,9 +13,11 @@ import (
 	"bufio"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"hash/crc32"
 	"io"
 
+	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/codec"
 	"example.com/seqstream/store/internal/kv"
 	"example.com/seqstream/store/internal/partlog"
@@ -40,6 +42,7 @@ type Snapshot struct {
 func (s *Shard) Snapshot() (*Snapshot, error) {
 	s.mu.Lock()
 	snap := &Snapshot{shard: s, view: s.db.kv.View(s.generation.prefix), generation: s.generation}
+	s.pins++
 	s.mu.Unlock()
 	var err error
 	if snap.state, err = loadState(snap.view); err != nil {
@@ -52,7 +55,7 @@ func (s *Shard) Snapshot() (*Snapshot, error) {
 func (p *Snapshot) Position() Position { return p.state.Position }
 
 // Close lets the checkpoint go.
-func (p *Snapshot) Close() error { return p.view.Close() }
+func (p *Snapshot) Close() error { return errors.Join(p.view.Close(), p.shard.removeObsolete(nil, -1)) }
 
 // Size returns exactly how many bytes Send writes. It reads every key.
 func (p *Snapshot) Size() (int64, error) {
@@ -61,7 +64,7 @@ func (p *Snapshot) Size() (int64, error) {
 		return 0, err
 	}
 	size := int64(len(snapshotHeader)) + int64(keys) + crc32.Size
-	err := p.generation.eachFile(p.view, p.state.active, func(_ string, fileSize int64) error {
+	err := p.generation.eachFile(p.view, &p.state, func(_ string, fileSize int64) error {
 		size += fileSize
 		return nil
 	})
@@ -104,8 +107,11 @@ func (p *Snapshot) writeContent(w io.Writer, exceptKey string) error {
 	if err := p.writeKeys(w, exceptKey); err != nil {
 		return err
 	}
-	return p.generation.eachFile(p.view, p.state.active, func(path string, size int64) error {
-		return p.shard.failIfDamaged(partlog.Copy(w, path, size))
+	return p.generation.eachFile(p.view, &p.state, func(path string, size int64) error {
+		return p.shard.failIfDamaged(partlog.Scan(path, size, func(b batch.Batch) error {
+			_, err := w.Write(b)
+			return err
+		}))
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/topic"
 	"example.com/seqstream/seq"
 	"example.com/seqstream/store/internal/kv"
 )
@@ -55,10 +56,14 @@ type state struct {
 	Garbage []keyRange `json:"garbage"`
 	// ExpireFrom spares a sweep the deleted keys that earlier ones left.
 	ExpireFrom []byte `json:"expireFrom"`
+	// TopicsRevision and TopicsCreated are those of topics.
+	TopicsRevision uint64 `json:"topicsRevision"`
+	TopicsCreated  uint32 `json:"topicsCreated"`
 
-	// The catalogs have keys of their own, since they are large and seldom
+	// The catalogs and the topics have keys of their own, since they are large and seldom
 	// change. pending is nil unless a change is in progress.
 	active, pending *catalog.Catalog
+	topics          *topic.Registry
 }
 
 type keyRange struct {
@@ -84,6 +89,7 @@ func loadState(view *kv.View) (state, error) {
 			view.Fail(key, err)
 		}
 	}
+	loadTopics(view, &s)
 	if err := view.Err(); err != nil {
 		return state{}, fmt.Errorf("load checkpoint: %w", err)
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"slices"
 
+	"example.com/seqstream/internal/codec"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/seq"
 	"example.com/seqstream/store/internal/kv"
@@ -33,10 +34,11 @@ func (e evaluator) expire(before seq.Timestamp) (done bool) {
 		}
 		e.fx.state.ExpireFrom = []byte(key)
 		e.fx.delete(key)
-		if stored, _ := recall(e.view, outcomeKeyOf(key)); stored.at < before {
+		// Every kind of outcome starts with the time of its last use.
+		if used := seq.Timestamp(codec.NewReader(e.view.Get(outcomeKeyOf(key))).Int()); used < before {
 			e.fx.delete(outcomeKeyOf(key))
 		} else {
-			e.fx.set(expiryKey(stored.at, outcomeKeyOf(key)), present)
+			e.fx.set(expiryKey(used, outcomeKeyOf(key)), present)
 		}
 	}
 	return true

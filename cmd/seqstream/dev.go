@@ -110,7 +110,7 @@ func (o devOptions) configs(log *slog.Logger) ([]broker.Config, error) {
 		return nil, fmt.Errorf("%s holds a cluster with another number of nodes; give the same --nodes as before, or another --dir", o.dir)
 	}
 	if alone {
-		return []broker.Config{{Dir: o.dir, HTTP: o.http, Kafka: o.kafka, Peer: o.peer, Shards: o.shards, Logger: log}}, nil
+		return []broker.Config{{Dir: o.dir, HTTP: o.http, Kafka: o.kafka, Peer: o.peer, Shards: o.shards, AutoCreateTopics: true, Logger: log}}, nil
 	}
 	var configs []broker.Config
 	var malformed error
@@ -127,7 +127,7 @@ func (o devOptions) configs(log *slog.Logger) ([]broker.Config, error) {
 		peers[id] = shifted(o.peer)
 		configs = append(configs, broker.Config{
 			Dir: filepath.Join(o.dir, "node"+strconv.Itoa(id)), ID: id, HTTP: shifted(o.http), Kafka: shifted(o.kafka),
-			Peers: peers, Shards: o.shards, Logger: log.With("node", id),
+			Peers: peers, Shards: o.shards, AutoCreateTopics: true, Logger: log.With("node", id),
 		})
 	}
 	return configs, malformed

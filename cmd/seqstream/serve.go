@@ -64,6 +64,7 @@ The cluster forms once they have all started.`,
 	flags.StringVar(&config.AdvertisePeer, "advertise-peer", "", "`ADDR` that other nodes are told, if not --peer")
 	flags.DurationVar(&config.ElectionTimeout, "election-timeout", 0, "how long a leader may be silent (default 500ms)")
 	flags.DurationVar(&config.IdempotencyWindow, "idempotency-window", 0, "how long outcomes are remembered for retries (default 24h)")
+	flags.BoolVar(&config.AutoCreateTopics, "auto-create-topics", false, "make an ordinary topic when a Kafka client asks for one that does not exist")
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "`LEVEL` to log from: debug, info, warn or error")
 	return cmd
 }

@@ -179,8 +179,14 @@ func (c *Catalog) Encode() (string, error) {
 // Decode reads what Encode wrote.
 func Decode(text string) (*Catalog, error) {
 	c := new(Catalog)
-	if err := json.Unmarshal([]byte(text), c, json.RejectUnknownMembers(true)); err != nil {
-		return c, err
+	return c, c.UnmarshalJSON([]byte(text))
+}
+
+// UnmarshalJSON also builds what is derived from the fields.
+func (c *Catalog) UnmarshalJSON(text []byte) error {
+	type fields Catalog
+	if err := json.Unmarshal(text, (*fields)(c), json.RejectUnknownMembers(true)); err != nil {
+		return err
 	}
-	return c, c.link()
+	return c.link()
 }

@@ -28,6 +28,11 @@ const (
 	tagStep
 	tagFinish
 	tagSweep
+	tagTopics
+	tagProduce
+	tagTrim
+	tagCompact
+	tagGroupWrite
 )
 
 // Outcome is what applying a command gave.
@@ -41,7 +46,12 @@ type Outcome struct {
 	Replayed     bool     `json:"replayed,omitzero"`
 	GeneratedIDs []string `json:"generatedIds,omitzero"`
 
-	// More says that a Step or a Sweep left work for another.
+	// Offset is where a Produce went, or where a Trim left its log to start.
+	Offset int64 `json:"offset,omitzero"`
+	// KafkaCode is the refusal of a Produce.
+	KafkaCode int16 `json:"kafkaCode,omitzero"`
+
+	// More says that a Step, a Sweep or a Trim left work for another.
 	More bool `json:"more,omitzero"`
 }
 
@@ -66,6 +76,16 @@ func decode(record string) (Command, error) {
 		c = new(Finish)
 	case tagSweep:
 		c = new(Sweep)
+	case tagTopics:
+		c = new(Topics)
+	case tagProduce:
+		c = new(Produce)
+	case tagTrim:
+		c = new(Trim)
+	case tagCompact:
+		c = new(Compact)
+	case tagGroupWrite:
+		c = new(GroupWrite)
 	default:
 		return nil, fmt.Errorf("command %d is from a newer release", t)
 	}

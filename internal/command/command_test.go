@@ -27,6 +27,11 @@ var samples = []Command{
 	&Step{Attempt: 2},
 	&Finish{Attempt: 2, Failure: "no"},
 	&Sweep{Before: -5},
+	&Topics{Delta: "{}"},
+	&Produce{Log{1 << 31, 9}, "\x00batch"},
+	&Trim{Log{1, 0}, 1 << 40},
+	&Compact{Log{1, 2}, []int64{0, 70}, []int64{3, 0}, []int64{5, 9}, 100, 200},
+	&GroupWrite{4, []Pair{{"k", "v"}, {"gone", ""}}},
 }
 
 func sampleEntry() []byte {

@@ -66,4 +66,16 @@ const (
 	SchemaNames = 1000
 	NameBytes   = 128
 	Shards      = 256
+	// Partitions bounds those of all ordinary topics together.
+	Partitions = 10_000
+)
+
+// Consumer groups. GroupBytes bounds the members' subscriptions together, and
+// also their assignments.
+const (
+	GroupMembers        = 2000
+	GroupBytes          = 2 << 20
+	OffsetMetadataBytes = 4096
+	MinSession          = time.Second
+	MaxSession          = 30 * time.Minute
 )

@@ -8,6 +8,7 @@ import (
 
 	"example.com/seqstream/broker/internal/peer"
 	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/raftshard"
 	"example.com/seqstream/store"
@@ -25,15 +26,14 @@ func (c *Cluster) handleCalls() {
 	peer.Handle(c.options.Server, c.nodeName(c.options.Self.Node), reportCall, func(context.Context, struct{}) (*report, error) {
 		return c.ownReport(), nil
 	})
-	peer.Handle(c.options.Server, c.nodeName(c.options.Self.Node), refreshCall, func(ctx context.Context, none struct{}) (struct{}, error) {
-		return none, c.Refresh(ctx)
-	})
+	peer.Handle(c.options.Server, c.nodeName(c.options.Self.Node), refreshCall, c.serveRefresh)
 	proposeCall.handle(c)
 	getCall.handle(c)
 	changesCall.handle(c)
 	queryCall.handle(c)
 	draftCall.handle(c)
-	catalogCall.handle(c)
+	newsCall.handle(c)
+	editTopicsCall.handle(c)
 	applySchemaCall.handle(c)
 }
 
@@ -50,6 +50,18 @@ func (*Cluster) servePropose(ctx context.Context, s *shard, commands [][]byte) (
 // proposeHere commits one command on a shard that this node leads.
 func (s *shard) proposeHere(ctx context.Context, cmd command.Command) (command.Outcome, error) {
 	return only(s.group.Propose(ctx, [][]byte{command.Encode(cmd)}))
+}
+
+// submit is proposeHere in two steps, with a refusal as an error.
+func (s *shard) submit(cmd command.Command) func(context.Context) (command.Outcome, error) {
+	wait := s.group.Submit([][]byte{command.Encode(cmd)})
+	return func(ctx context.Context) (command.Outcome, error) {
+		outcome, err := only(wait(ctx))
+		if outcome.Err != nil {
+			return outcome, outcome.Err
+		}
+		return outcome, err
+	}
 }
 
 func only(outcomes []command.Outcome, err error) (command.Outcome, error) {
@@ -113,6 +125,9 @@ func (c *Cluster) serveChanges(ctx context.Context, s *shard, req awaitedChanges
 	}
 	wake := make(chan struct{}, 1)
 	defer s.group.Watch(wake)()
+	if changes, ok := s.store.Partition(command.Log{Topic: catalog.ChangesTopicID}); ok {
+		defer changes.Watch(wake)()
+	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(req.WaitMillis)*time.Millisecond)
 	defer cancel()
 	for {

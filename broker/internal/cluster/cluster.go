@@ -14,9 +14,11 @@ import (
 	"time"
 
 	"example.com/seqstream/broker/internal/datadir"
+	"example.com/seqstream/broker/internal/group"
 	"example.com/seqstream/broker/internal/peer"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/route"
+	"example.com/seqstream/internal/topic"
 	"example.com/seqstream/raftshard"
 	"example.com/seqstream/store"
 )
@@ -54,8 +56,10 @@ type Cluster struct {
 	shards []*shard
 	peers  map[int]*remote
 
-	// fetched is a catalog that the local metadata replica may not have yet.
-	fetched atomic.Pointer[catalog.Catalog]
+	directory atomic.Pointer[topic.Directory]
+	groups    *group.Coordinator
+	// editing is held to change the ordinary topics.
+	editing sync.Mutex
 	// changing is held to drive a schema change.
 	changing chan struct{}
 
@@ -88,16 +92,19 @@ func Start(options Options, charter *datadir.Charter) (*Cluster, error) {
 	}
 	c := &Cluster{options: options, charter: charter, peers: remotesOf(options, charter), changing: make(chan struct{}, 1)}
 	c.life, c.end = context.WithCancel(context.Background())
-	c.fetched.Store(catalog.Empty())
+	c.directory.Store(topic.NewDirectory(charter.Cluster, charter.Shards, catalog.Empty(), new(topic.Registry)))
 	if err := c.open(); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
+	c.startGroups()
 	c.handleCalls()
 	for _, r := range c.peers {
 		c.every(c.pollEvery(), func(ctx context.Context) { c.poll(ctx, r) })
 	}
 	c.every(c.pollEvery(), c.observe)
 	c.every(c.pollEvery(), c.replaceLostReplicas)
+	c.every(c.pollEvery(), c.followTopics)
+	c.every(time.Second, c.cleanTopics)
 	c.every(options.ElectionTimeout, c.resumeSchemaChange)
 	c.every(min(options.IdempotencyWindow, 10*time.Second), c.sweep)
 	return c, nil

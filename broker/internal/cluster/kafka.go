@@ -1,58 +1,37 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
 	"net"
 	"slices"
 	"strconv"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"example.com/seqstream/broker/internal/datadir"
-	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/batch"
+	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/route"
 	"example.com/seqstream/kafkaproto"
 	"example.com/seqstream/raftshard"
 	"example.com/seqstream/store"
 )
 
-// topics presents the shards as Kafka partitions.
-type topics struct {
-	*Cluster
-	// idPrefix and a topic's number make its Kafka id.
-	idPrefix [12]byte
-}
-
-// Kafka returns the cluster as the Kafka listener sees it.
-func (c *Cluster) Kafka() kafkaproto.Cluster {
-	hash := sha256.Sum256([]byte(c.ID()))
-	hash[0] = hash[0]>>1 | 1 // never zero, nor a leading dash in Kafka's base64
-	return &topics{c, [12]byte(hash[:12])}
-}
-
-func (t *topics) kafkaID(topic catalog.ID) [16]byte {
-	return [16]byte(binary.BigEndian.AppendUint32(t.idPrefix[:], uint32(topic)))
-}
-
-func (t *topics) Metadata() kafkaproto.Metadata {
-	m := kafkaproto.Metadata{ClusterID: t.ID(), Brokers: []kafkaproto.Broker{brokerOf(t.options.Self)}}
-	for _, r := range t.peers {
+// Metadata returns the nodes that are up, and who holds each shard.
+func (c *Cluster) Metadata() kafkaproto.Metadata {
+	m := kafkaproto.Metadata{ClusterID: c.ID(), Brokers: []kafkaproto.Broker{brokerOf(c.options.Self)}}
+	for _, r := range c.peers {
 		if last := r.report(); last.up {
 			m.Brokers = append(m.Brokers, brokerOf(last.Self))
 		}
 	}
 	slices.SortFunc(m.Brokers, func(a, b kafkaproto.Broker) int { return int(a.ID - b.ID) })
-	placements := make([]kafkaproto.Placement, t.Shards())
-	for i := range placements {
-		placements[i] = t.placement(t.shard(i), m.Brokers)
+	for i := range c.Shards() {
+		m.Shards = append(m.Shards, c.placement(c.shard(i), m.Brokers))
 	}
-	if m.Controller = t.placement(t.shard(route.Meta), m.Brokers).Leader; m.Controller < 0 {
-		m.Controller = int32(t.options.Self.Node) // any node forwards to the real one
-	}
-	c := t.Catalog()
-	for _, name := range c.TopicNames() {
-		ref := kafkaproto.TopicRef{Name: name, ID: t.kafkaID(c.Topics[name])}
-		m.Topics = append(m.Topics, kafkaproto.Topic{TopicRef: ref, Partitions: placements[:c.Partitions(name, t.Shards())]})
+	if m.Controller = c.placement(c.shard(route.Meta), m.Brokers).Leader; m.Controller < 0 {
+		m.Controller = int32(c.options.Self.Node) // any node forwards to the real one
 	}
 	return m
 }
@@ -64,8 +43,8 @@ func brokerOf(node datadir.Node) kafkaproto.Broker {
 }
 
 // placement names no leader that is missing from brokers.
-func (t *topics) placement(s *shard, brokers []kafkaproto.Broker) kafkaproto.Placement {
-	r, current := t.reignOf(s)
+func (c *Cluster) placement(s *shard, brokers []kafkaproto.Broker) kafkaproto.Placement {
+	r, current := c.reignOf(s)
 	p := kafkaproto.Placement{Leader: -1, Epoch: store.Epoch(r.term)}
 	for _, node := range s.nodes() {
 		p.Replicas = append(p.Replicas, int32(node))
@@ -79,38 +58,35 @@ func (t *topics) placement(s *shard, brokers []kafkaproto.Broker) kafkaproto.Pla
 	return p
 }
 
-// Partition goes by the shard's own catalog, which is never behind Metadata's.
-func (t *topics) Partition(ref kafkaproto.TopicRef, index int32) (kafkaproto.Partition, error) {
-	if index < 0 || int(index) >= t.Shards() {
+// Partition finds this node's replica of a partition.
+func (c *Cluster) Partition(ref kafkaproto.TopicRef, index int32) (kafkaproto.Partition, error) {
+	topics := c.Topics()
+	t := ref.In(topics)
+	if t == nil || index < 0 || index >= t.Partitions {
+		for s := range c.led {
+			if own := s.store.Status(); own.Catalog.Version > topics.Catalog.Version || own.Topics.Revision > topics.Registry.Revision {
+				return nil, raftshard.ErrNotLeader // the node is about to hear of a change
+			}
+		}
 		return nil, kafkaproto.ErrUnknown
 	}
-	s := t.shard(int(index))
+	s, id := c.shard(t.ShardOf(index)), command.Log{Topic: t.ID}
+	if t.IsOrdinary() {
+		id.Partition = index
+	}
 	if s.group == nil {
 		return nil, raftshard.ErrNotLeader
 	}
-	_, leading := s.group.Leading() // first, so that the catalog is at least as new
-	c := s.store.Status().Catalog
-	if ref.ID != [16]byte{} {
-		ref.Name = ""
-		for name, topic := range c.Topics {
-			if uint32(topic) == binary.BigEndian.Uint32(ref.ID[len(t.idPrefix):]) && t.kafkaID(topic) == ref.ID {
-				ref.Name = name
-			}
-		}
-	}
-	topic, known := c.Topics[ref.Name]
-	if leading && (!known || int(index) >= c.Partitions(ref.Name, t.Shards())) {
-		return nil, kafkaproto.ErrUnknown
-	}
-	log, open := s.store.Partition(topic)
-	if !known || !open {
+	log, open := s.store.Partition(id)
+	if !open {
 		return nil, raftshard.ErrNotLeader
 	}
-	return partition{log, t.Cluster, s}, nil
+	return partition{log, id, c, s}, nil
 }
 
 type partition struct {
 	store.Partition
+	id      command.Log
 	cluster *Cluster
 	shard   *shard
 }
@@ -126,4 +102,30 @@ func (p partition) Leading() (int32, bool) {
 
 func (p partition) Confirm(ctx context.Context) error { return p.shard.group.Barrier(ctx) }
 
-func (p partition) Watch(wake chan<- struct{}) func() { return p.shard.group.Watch(wake) }
+func (p partition) Watch(wake chan<- struct{}) func() {
+	leaders, records := p.shard.group.Watch(wake), p.Partition.Watch(wake)
+	return func() {
+		leaders()
+		records()
+	}
+}
+
+func (p partition) Append(b batch.Batch) func(context.Context) (kafkaproto.Appended, error) {
+	wait := p.shard.submit(&command.Produce{Log: p.id, Batch: string(b)})
+	return func(ctx context.Context) (kafkaproto.Appended, error) {
+		outcome, err := wait(ctx)
+		appended := kafkaproto.Appended{Offset: outcome.Offset, TimeMillis: -1}
+		if outcome.Ts != 0 {
+			appended.TimeMillis = outcome.Ts.Time().UnixMilli()
+		}
+		return appended, cmp.Or(err, kerr.ErrorForCode(outcome.KafkaCode))
+	}
+}
+
+func (p partition) Trim(ctx context.Context, offset int64) (int64, error) {
+	for {
+		if outcome, err := p.shard.submit(&command.Trim{Log: p.id, Offset: offset})(ctx); !outcome.More {
+			return outcome.Offset, err
+		}
+	}
+}

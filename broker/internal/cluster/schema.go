@@ -9,11 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
-	"example.com/seqstream/broker/internal/peer"
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/command"
@@ -22,40 +20,7 @@ import (
 	"example.com/seqstream/schema"
 )
 
-var (
-	catalogCall     = call[uint64, *catalog.Catalog]{"catalog", false, (*Cluster).serveCatalog}
-	applySchemaCall = call[SchemaChange, api.Schema]{"applySchema", true, (*Cluster).serveApplySchema}
-)
-
-// Catalog returns the newest catalog that this node has seen. Every shard has it
-// or a later one.
-func (c *Cluster) Catalog() *catalog.Catalog {
-	local, fetched := c.shard(route.Meta).store.Status().Catalog, c.fetched.Load()
-	if fetched.Version > local.Version {
-		return fetched
-	}
-	return local
-}
-
-// Refresh brings Catalog up to every change that was applied before the call.
-func (c *Cluster) Refresh(ctx context.Context) error {
-	newer, err := catalogCall.onLeader(ctx, c, route.Meta, c.Catalog().Version)
-	for err == nil && newer != nil {
-		if have := c.fetched.Load(); have.Version >= newer.Version || c.fetched.CompareAndSwap(have, newer) {
-			break
-		}
-	}
-	return err
-}
-
-// serveCatalog returns nil to a caller that is up to date.
-func (*Cluster) serveCatalog(ctx context.Context, meta *shard, have uint64) (newer *catalog.Catalog, err error) {
-	err = meta.group.Barrier(ctx)
-	if current := meta.store.Status().Catalog; current.Version > have {
-		newer = current
-	}
-	return newer, err
-}
+var applySchemaCall = call[SchemaChange, api.Schema]{"applySchema", true, (*Cluster).serveApplySchema}
 
 // SchemaChange asks for a schema, which must be valid.
 type SchemaChange struct {
@@ -117,6 +82,9 @@ func (c *Cluster) change(ctx context.Context, meta *shard, attempt uint64, next 
 	if err != nil {
 		return err
 	}
+	if outcome.Err != nil && outcome.Err.Code == api.Invalid {
+		return outcome.Err
+	}
 	if outcome.Err != nil { // another leader came and went
 		return raftshard.ErrNotLeader
 	}
@@ -132,20 +100,6 @@ func (c *Cluster) change(ctx context.Context, meta *shard, attempt uint64, next 
 	c.options.Log.Info("applied a schema", "version", next.Version)
 	c.announce(ctx)
 	return nil
-}
-
-const refreshCall = "refresh"
-
-// announce has the other nodes fetch the catalog now, so that the caller's next
-// request is not routed by the old one. A node that misses this catches up alone.
-func (c *Cluster) announce(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, 4*c.options.ElectionTimeout)
-	defer cancel()
-	var calls sync.WaitGroup
-	for node := range c.peers {
-		calls.Go(func() { _, _ = peer.Call[struct{}](ctx, c.options.Client, c.target(node), refreshCall, struct{}{}) })
-	}
-	calls.Wait()
 }
 
 // drive finishes the change in progress, if any, and says why it was rolled back.

@@ -1,7 +1,7 @@
 // Package partlog keeps a topic partition as ready-made Kafka batches in
-// segment files. Appends are not synced. The owner syncs them, stores the
-// segments' descriptions in its checkpoint, and passes those to Open, which
-// cuts away everything later.
+// segment files. It syncs and deletes nothing. The owner syncs what has changed,
+// stores the segments' descriptions in its checkpoint, and passes those to Open,
+// which cuts away everything later.
 package partlog
 
 import (
@@ -12,26 +12,37 @@ import (
 	"slices"
 	"sync"
 
+	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/disk"
+	"example.com/seqstream/internal/notify"
 )
 
-// Log is one partition. One goroutine appends, and any number read.
+// ErrDamaged reports bytes that are not what was written.
+var ErrDamaged = errors.New("damaged record batch")
+
+// Log is one partition. One goroutine changes it, and any number read.
 type Log struct {
-	dir          string
-	segmentBytes int64
+	dir string
+	// Grown wakes its watchers after each append.
+	Grown notify.Signal
 
-	// Only the appender uses these.
-	tail         *os.File
-	firstChanged int // the first segment that TakeChanged has to report
+	// Only the writer uses these.
+	tail *os.File
+	// changed holds the bases that TakeChanged has to report, and whether each is
+	// of a new file.
+	changed map[int64]bool
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// start may lie inside the first segment, or below it after a compaction.
+	start    int64
 	segments []Segment
-	indexes  map[int64]*index // by segment base
+	indexes  map[indexKey]*index
 }
 
-// Open returns the log in dir as it was when segments described it. A segment
-// is closed once it holds segmentBytes.
-func Open(dir string, segments []Segment, segmentBytes int64) (*Log, error) {
+type indexKey struct{ base, revision int64 }
+
+// Open returns the log in dir as it was when segments described it.
+func Open(dir string, start int64, segments []Segment) (*Log, error) {
 	named := make(map[string]bool)
 	for _, s := range segments {
 		named[s.Path(dir)] = true
@@ -58,10 +69,13 @@ func Open(dir string, segments []Segment, segmentBytes int64) (*Log, error) {
 			}
 		}
 	}
-	return &Log{dir: dir, segmentBytes: segmentBytes, segments: segments, firstChanged: len(segments), indexes: map[int64]*index{}}, nil
+	return &Log{dir: dir, start: start, segments: segments, changed: map[int64]bool{}, indexes: map[indexKey]*index{}}, nil
 }
 
-// Close releases the appender's file. Reads still work.
+// Dir returns the directory of the segment files.
+func (l *Log) Dir() string { return l.dir }
+
+// Close releases the writer's file, which the next append opens again.
 func (l *Log) Close() error {
 	tail := l.tail
 	if l.tail = nil; tail == nil {
@@ -70,12 +84,15 @@ func (l *Log) Close() error {
 	return tail.Close()
 }
 
-// Append writes the builder's records as one batch and empties it. They are
-// visible to readers at once.
-func (l *Log) Append(records *Builder, epoch int32) error {
+// Roll says when the last segment is closed: at a size, or at an age.
+type Roll struct{ Bytes, Millis int64 }
+
+// Append gives b the next offsets and writes it, at a time of the log's own
+// clock. It is visible to readers at once.
+func (l *Log) Append(b batch.Batch, epoch int32, nowMillis int64, roll Roll) error {
 	_, end := l.Bounds()
-	at, s := len(l.segments), Segment{Base: end, Next: end}
-	if at > 0 && l.segments[at-1].Size < l.segmentBytes {
+	at, s := len(l.segments), Segment{Base: end, Next: end, MaxTime: -1, FirstAppend: nowMillis}
+	if at > 0 && l.segments[at-1].Size < roll.Bytes && nowMillis-l.segments[at-1].FirstAppend < roll.Millis {
 		at--
 		s = l.segments[at]
 	} else if err := l.Close(); err != nil {
@@ -84,16 +101,19 @@ func (l *Log) Append(records *Builder, epoch int32) error {
 	if err := l.openTail(s); err != nil {
 		return err
 	}
-	b, position := records.finish(end, epoch), s.Size
+	position := s.Size
+	b.Place(end, epoch)
 	if _, err := l.tail.WriteAt(b, position); err != nil {
 		return err
 	}
 	if len(s.Epochs) == 0 || s.Epochs[len(s.Epochs)-1].Epoch != epoch {
 		s.Epochs = append(s.Epochs, Epoch{epoch, end})
 	}
-	s.Next, s.Size, s.MaxTime = b.next(), position+b.size(), max(s.MaxTime, b.maxTime())
-	l.firstChanged = min(l.firstChanged, at)
+	s.add(b)
+	s.LastAppend = nowMillis
+	l.changed[s.Base] = l.changed[s.Base] || position == 0
 
+	defer l.Grown.Wake()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.indexOf(s).appended(position, b)
@@ -112,26 +132,63 @@ func (l *Log) openTail(s Segment) (err error) {
 	return err
 }
 
-// TakeChanged returns the segments that have grown since the last call.
-func (l *Log) TakeChanged() []Segment {
-	changed := slices.Clone(l.segments[l.firstChanged:])
-	l.firstChanged = len(l.segments)
-	return changed
+// Below returns the segments that hold nothing from offset on.
+func (l *Log) Below(offset int64) []Segment {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.segments[:l.holder(offset)])
+}
+
+// Trim makes offset, which is within the bounds, the first. The log forgets the
+// segments that are [Log.Below] it.
+func (l *Log) Trim(offset int64) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.start = offset
+	if l.replace(0, l.holder(offset)); len(l.segments) == 0 {
+		return l.Close()
+	}
+	return nil
+}
+
+// replace needs mu.
+func (l *Log) replace(from, to int, with ...Segment) {
+	for _, s := range l.segments[from:to] {
+		delete(l.changed, s.Base)
+		delete(l.indexes, indexKey{s.Base, s.Revision})
+	}
+	for _, s := range with {
+		l.changed[s.Base] = true
+	}
+	l.segments = slices.Replace(l.segments, from, to, with...)
+}
+
+// TakeChanged returns the segments that have changed since the last call, and
+// whether any is a new file.
+func (l *Log) TakeChanged() (changed []Segment, created bool) {
+	for i := len(l.segments) - 1; len(changed) < len(l.changed); i-- {
+		if isNew, ok := l.changed[l.segments[i].Base]; ok {
+			changed, created = append(changed, l.segments[i]), created || isNew
+		}
+	}
+	slices.Reverse(changed)
+	clear(l.changed)
+	return changed, created
 }
 
 // indexOf keeps the indexes of the few segments that are in use.
 func (l *Log) indexOf(s Segment) *index {
 	const most = 16
-	x := l.indexes[s.Base]
+	x := l.indexes[indexKey{s.Base, s.Revision}]
 	if x != nil {
 		return x
 	}
-	for base := range l.indexes {
-		if len(l.indexes) >= most && base != l.segments[len(l.segments)-1].Base {
-			delete(l.indexes, base)
+	for key := range l.indexes {
+		if len(l.indexes) >= most && key.base != l.segments[len(l.segments)-1].Base {
+			delete(l.indexes, key)
 		}
 	}
 	x = newIndex(s.Base)
-	l.indexes[s.Base] = x
+	l.indexes[indexKey{s.Base, s.Revision}] = x
 	return x
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/testkit"
 )
 
@@ -27,25 +28,26 @@ func decode(t *testing.T, batches []byte) []*kgo.Record {
 // each record's time and each batch's first offset.
 func fill(t *testing.T, log *Log, random *rand.Rand, batches int) (times, bases []int64) {
 	t.Helper()
-	var builder Builder
+	var builder batch.Builder
 	for i := range batches {
 		_, base := log.Bounds()
 		bases = append(bases, base)
 		for offset := range 1 + random.Int64N(5) {
 			times = append(times, 1000+base+random.Int64N(30)) // not in order
-			builder.Add(&Record{Key: strconv.FormatInt(base+offset, 10), Value: strings.Repeat("v", random.IntN(900)), TimeMillis: times[len(times)-1]})
+			builder.Add(&batch.Record{Key: strconv.FormatInt(base+offset, 10), Value: strings.Repeat("v", random.IntN(900)), TimeMillis: times[len(times)-1]})
 		}
-		testkit.Check(t, log.Append(&builder, int32(i/100)))
+		testkit.Check(t, log.Append(builder.Finish(), int32(i/100), 0, Roll{50 << 10, 1}))
 	}
 	return times, bases
 }
 
 func TestFindsEveryOffsetAndTime(t *testing.T) {
 	dir, random := t.TempDir(), rand.New(rand.NewPCG(1, 1))
-	written := testkit.Must(Open(dir, nil, 100<<10))(t)
+	written := testkit.Must(Open(dir, 0, nil))(t)
 	defer written.Close()
 	times, bases := fill(t, written, random, 300)
-	reopened := testkit.Must(Open(dir, written.TakeChanged(), 100<<10))(t)
+	segments, _ := written.TakeChanged()
+	reopened := testkit.Must(Open(dir, 0, segments))(t)
 
 	for _, log := range []*Log{written, reopened} {
 		for offset := range int64(len(times)) {
@@ -57,7 +59,7 @@ func TestFindsEveryOffsetAndTime(t *testing.T) {
 			if first > offset || next <= offset || !slices.Contains(bases, first) || next != end && !slices.Contains(bases, next) {
 				t.Fatalf("offset %d gave the records from %d to %d", offset, first, next)
 			}
-			if len(batches) > max(maxBytes, int(batch(batches).size())) || string(records[0].Key) != strconv.FormatInt(first, 10) {
+			if len(batches) > max(maxBytes, int(batch.Batch(batches).Size())) || string(records[0].Key) != strconv.FormatInt(first, 10) {
 				t.Fatalf("offset %d gave %d bytes of %d, starting with key %s", offset, len(batches), maxBytes, records[0].Key)
 			}
 			millis := 990 + offset + 50*(offset%2)
@@ -76,12 +78,12 @@ func TestFindsEveryOffsetAndTime(t *testing.T) {
 }
 
 func TestNullIsNotEmpty(t *testing.T) {
-	log := testkit.Must(Open(t.TempDir(), nil, 1<<20))(t)
+	log := testkit.Must(Open(t.TempDir(), 0, nil))(t)
 	defer log.Close()
-	var builder Builder
-	builder.Add(&Record{NullKey: true, NullValue: true, Headers: []Header{{"name", "é"}}})
-	builder.Add(&Record{})
-	testkit.Check(t, log.Append(&builder, 7))
+	var builder batch.Builder
+	builder.Add(&batch.Record{NullKey: true, NullValue: true, Headers: []batch.Header{{Name: "name", Value: "é"}}})
+	builder.Add(&batch.Record{})
+	testkit.Check(t, log.Append(builder.Finish(), 7, 0, Roll{}))
 	batches, _, _, _ := log.Read(0, 0, true)
 	records := decode(t, batches)
 	if null := records[0]; null.Key != nil || null.Value != nil || string(null.Headers[0].Value) != "é" || null.LeaderEpoch != 7 {
@@ -94,13 +96,13 @@ func TestNullIsNotEmpty(t *testing.T) {
 
 func TestOpenCutsBackToTheCheckpoint(t *testing.T) {
 	dir, random := t.TempDir(), rand.New(rand.NewPCG(2, 2))
-	log := testkit.Must(Open(dir, nil, 20<<10))(t)
+	log := testkit.Must(Open(dir, 0, nil))(t)
 	kept, _ := fill(t, log, random, 40)
-	checkpoint := log.TakeChanged()
+	checkpoint, _ := log.TakeChanged()
 	fill(t, log, random, 40)
 	testkit.Check(t, log.Close())
 
-	log = testkit.Must(Open(dir, checkpoint, 20<<10))(t)
+	log = testkit.Must(Open(dir, 0, checkpoint))(t)
 	defer log.Close()
 	if _, end := log.Bounds(); end != int64(len(kept)) || len(testkit.Must(os.ReadDir(dir))(t)) != len(checkpoint) {
 		t.Fatalf("the log ends at %d, want %d", end, len(kept))
@@ -114,13 +116,13 @@ func TestOpenCutsBackToTheCheckpoint(t *testing.T) {
 
 func TestDamagedBatchIsNeverServed(t *testing.T) {
 	dir := t.TempDir()
-	log := testkit.Must(Open(dir, nil, 1<<20))(t)
+	log := testkit.Must(Open(dir, 0, nil))(t)
 	defer log.Close()
 	_, bases := fill(t, log, rand.New(rand.NewPCG(3, 3)), 3)
 	path := Segment{}.Path(dir)
 	content := testkit.Must(os.ReadFile(path))(t)
-	first := batch(content).size()
-	content[first+headerBytes+3] ^= 1
+	first := batch.Batch(content).Size()
+	content[first+batch.HeaderBytes+3] ^= 1
 	testkit.Check(t, os.WriteFile(path, content, 0o600))
 
 	if batches, _, _, err := log.Read(0, 1<<20, true); err != nil || int64(len(batches)) != first {

@@ -1,14 +1,14 @@
 package partlog
 
 import (
-	"bufio"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"sort"
+
+	"example.com/seqstream/internal/batch"
 )
 
 // Bounds returns the first offset, and the one that the next record will get.
@@ -20,9 +20,21 @@ func (l *Log) Bounds() (start, end int64) {
 
 func (l *Log) bounds() (start, end int64) {
 	if len(l.segments) == 0 {
-		return 0, 0
+		return l.start, l.start
 	}
-	return l.segments[0].Base, l.segments[len(l.segments)-1].Next
+	return l.start, l.segments[len(l.segments)-1].Next
+}
+
+// holder returns the first segment with anything from offset on. It needs mu.
+func (l *Log) holder(offset int64) int {
+	return sort.Search(len(l.segments), func(i int) bool { return l.segments[i].Next > offset })
+}
+
+// Segments returns the log's segments, in order.
+func (l *Log) Segments() []Segment {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.segments)
 }
 
 // Read returns whole batches, from the one that holds offset, with the bounds
@@ -36,11 +48,11 @@ func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (batches []byte,
 		l.mu.Unlock()
 		return nil, start, end, nil
 	}
-	s := l.segments[sort.Search(len(l.segments), func(i int) bool { return l.segments[i].Next > offset })]
+	s := l.segments[l.holder(offset)]
 	search := search{
 		index: l.indexOf(s), segment: s,
 		past:   func(m mark) bool { return m.offset > offset },
-		wanted: func(b batch) bool { return b.next() > offset },
+		wanted: func(b batch.Batch) bool { return b.Next() > offset },
 	}
 	l.mu.Unlock()
 	batches, err = search.read(l.dir, int64(maxBytes), atLeastOne)
@@ -59,15 +71,28 @@ func (l *Log) FindTime(millis int64) (offset, time int64, err error) {
 	search := search{
 		index: l.indexOf(l.segments[at]), segment: l.segments[at],
 		past:   func(m mark) bool { return m.timeBefore >= millis },
-		wanted: func(b batch) bool { return b.maxTime() >= millis },
+		wanted: func(b batch.Batch) bool { return b.MaxTime() >= millis },
 	}
 	l.mu.Unlock()
 	found, err := search.read(l.dir, 0, true)
-	if err != nil {
-		return -1, -1, err
+	// That batch has the answer, unless its records of that time have been trimmed.
+	for start, _ := l.Bounds(); err == nil && len(found) > 0; {
+		offset = -1
+		err = batch.Batch(found).Each(func(r *batch.Stored) bool {
+			if r.Offset >= start && r.TimeMillis >= millis {
+				offset, time = r.Offset, r.TimeMillis
+			}
+			return offset < 0
+		})
+		if err != nil || offset >= 0 {
+			return offset, time, err
+		}
+		next := batch.Batch(found).Next()
+		if found, start, _, err = l.Read(max(next, start), 0, true); err == nil && len(found) == 0 && start > next {
+			found, start, _, err = l.Read(start, 0, true)
+		}
 	}
-	offset, time = batch(found).firstAtOrAfter(millis)
-	return offset, time, nil
+	return -1, -1, err
 }
 
 // MaxTime returns the time of the latest record, or 0.
@@ -88,7 +113,7 @@ func (l *Log) Epochs() []Epoch {
 	for _, s := range l.segments {
 		all = append(all, s.Epochs...)
 	}
-	return slices.CompactFunc(all, func(a, b Epoch) bool { return a.Epoch == b.Epoch })
+	return compactEpochs(all)
 }
 
 // search looks for a batch that the segment is known to hold.
@@ -96,7 +121,7 @@ type search struct {
 	segment Segment
 	index   *index
 	past    func(mark) bool
-	wanted  func(batch) bool
+	wanted  func(batch.Batch) bool
 }
 
 // read opens the file afresh, so that readers and the appender share no handle.
@@ -121,48 +146,21 @@ func blame(file *os.File, err error) error {
 	return nil
 }
 
-// Copy writes the first size bytes of a segment file to w, checking each batch,
-// so that damage does not spread to another replica.
-func Copy(w io.Writer, path string, size int64) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	in, b := bufio.NewReaderSize(file, 256<<10), make(batch, headerBytes)
-	for ; size > 0; size -= b.size() {
-		if _, err := io.ReadFull(in, b[:headerBytes]); err != nil {
-			return blame(file, err)
-		}
-		if b.size() <= headerBytes || b.size() > size {
-			return blame(file, ErrDamaged)
-		}
-		b = slices.Grow(b[:headerBytes], int(b.size()))[:b.size()]
-		if _, err := io.ReadFull(in, b[headerBytes:]); err != nil || !b.intact() {
-			return blame(file, cmp.Or(err, ErrDamaged))
-		}
-		if _, err := w.Write(b); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (s search) readFrom(file *os.File, maxBytes int64, atLeastOne bool) ([]byte, error) {
 	position, first, err := s.locate(file)
-	if err != nil || first.size() > maxBytes && !atLeastOne {
+	if err != nil || first.Size() > maxBytes && !atLeastOne {
 		return nil, err
 	}
-	batches := make([]byte, min(max(maxBytes, first.size()), s.segment.Size-position))
+	batches := make([]byte, min(max(maxBytes, first.Size()), s.segment.Size-position))
 	if _, err := file.ReadAt(batches, position); err != nil {
 		return nil, err
 	}
-	whole, offset := int64(0), first.base()
-	for rest := batch(batches); len(rest) >= headerBytes && rest.size() <= int64(len(rest)); rest = rest[rest.size():] {
-		if !rest.follows(offset) || !rest.intact() {
+	whole, offset := int64(0), first.Base()
+	for rest := batch.Batch(batches); len(rest) >= batch.HeaderBytes && rest.Size() <= int64(len(rest)); rest = rest[rest.Size():] {
+		if !s.segment.continues(offset, rest) || !rest.IsIntact() {
 			break // the read that starts here reports it
 		}
-		whole, offset = whole+rest.size(), rest.next()
+		whole, offset = whole+rest.Size(), rest.Next()
 	}
 	if whole == 0 {
 		return nil, ErrDamaged
@@ -171,24 +169,24 @@ func (s search) readFrom(file *os.File, maxBytes int64, atLeastOne bool) ([]byte
 }
 
 // locate returns the position and header of the wanted batch.
-func (s search) locate(file *os.File) (int64, batch, error) {
-	from, err := s.index.find(file, s.segment.Size, s.past)
+func (s search) locate(file *os.File) (int64, batch.Batch, error) {
+	from, err := s.index.find(file, &s.segment, s.past)
 	if err != nil {
 		return 0, nil, err
 	}
-	window := make([]byte, min(markEveryBytes+headerBytes, s.segment.Size-from.position))
+	window := make([]byte, min(markEveryBytes+batch.HeaderBytes, s.segment.Size-from.position))
 	if _, err := file.ReadAt(window, from.position); err != nil {
 		return 0, nil, err
 	}
-	for skipped, offset := int64(0), from.offset; skipped+headerBytes <= int64(len(window)); {
-		b := batch(window[skipped:])
-		if !b.follows(offset) {
+	for skipped, offset := int64(0), from.offset; skipped+batch.HeaderBytes <= int64(len(window)); {
+		b := batch.Batch(window[skipped:])
+		if !s.segment.continues(offset, b) {
 			break
 		}
 		if s.wanted(b) {
 			return from.position + skipped, b, nil
 		}
-		skipped, offset = skipped+b.size(), b.next()
+		skipped, offset = skipped+b.Size(), b.Next()
 	}
 	return 0, nil, ErrDamaged
 }

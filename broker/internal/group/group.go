@@ -1,0 +1,180 @@
+package group
+
+import (
+	"cmp"
+	"crypto/rand"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/seqstream/internal/topic"
+)
+
+// The keys of a shard's groups.
+const (
+	recordPrefix = "r" // group
+	offsetPrefix = "o" // group, topic, partition
+)
+
+// forgetAfter is how long a group with neither members nor offsets is kept.
+const forgetAfter = 10 * time.Minute
+
+// record is what is stored of a group, beside its offsets. It has at most one of
+// the two protocols, and can change to the other while it has no members.
+type record struct {
+	Classic    *classic  `json:"classic,omitzero"`
+	Consumer   *consumer `json:"consumer,omitzero"`
+	HasOffsets bool      `json:"hasOffsets"`
+}
+
+// group is a state machine. It does no I/O and reads no clock.
+type group struct {
+	id string
+	record
+	effects
+	stored bool
+	// idleSince is zero while the group has members or offsets.
+	idleSince time.Time
+}
+
+// effects is what a step leaves for the coordinator to do.
+type effects struct {
+	dirty bool
+	// outbox holds answers until what they show has been stored. Each is sent with
+	// the code that it is given, unless that is 0.
+	outbox []func(failure int16)
+}
+
+// answer is the reply to a request that waits for other members.
+type answer[T any] struct {
+	value T
+	code  int16
+}
+
+// promise is such a request, or nil.
+type promise[T any] chan answer[T]
+
+// keep answers p, if there is one, and clears it.
+func keep[T any](fx *effects, p *promise[T], value T, code int16) {
+	if waiting := *p; waiting != nil {
+		fx.outbox = append(fx.outbox, func(failure int16) { waiting <- answer[T]{value, cmp.Or(failure, code)} })
+	}
+	*p = nil
+}
+
+func (g *group) deliver() { g.flush(0) }
+
+// abandon tells everyone who waits to look for the coordinator again.
+func (g *group) abandon() {
+	if g.Classic != nil {
+		for _, m := range g.Classic.Members {
+			m.dismiss(&g.effects, notCoordinator)
+		}
+	}
+	g.flush(notCoordinator)
+}
+
+func (g *group) flush(failure int16) {
+	for _, send := range g.outbox {
+		send(failure)
+	}
+	g.outbox = nil
+}
+
+func (g *group) exists() bool { return g.Classic != nil || g.Consumer != nil }
+
+func (g *group) isEmpty() bool {
+	return (g.Classic == nil || len(g.Classic.Members) == 0) && (g.Consumer == nil || len(g.Consumer.Members) == 0)
+}
+
+// expire does what is due by now.
+func (g *group) expire(now time.Time, topics *topic.Directory) {
+	if g.Classic != nil {
+		g.Classic.expire(&g.effects, now)
+	}
+	if g.Consumer != nil {
+		g.Consumer.expire(&g.effects, now, topics)
+	}
+	switch {
+	case !g.exists() || !g.isEmpty() || g.HasOffsets || g.Classic != nil && len(g.Classic.invited) > 0:
+		g.idleSince = time.Time{}
+	case g.idleSince.IsZero():
+		g.idleSince = now
+	case now.Sub(g.idleSince) >= forgetAfter:
+		g.forget()
+	}
+}
+
+func (g *group) forget() { g.record, g.dirty, g.idleSince = record{}, g.stored, time.Time{} }
+
+// deadline returns when expire next has something to do, or zero.
+func (g *group) deadline() (next time.Time) {
+	var due []time.Time
+	if g.Classic != nil {
+		due = g.Classic.deadlines()
+	}
+	if g.Consumer != nil {
+		due = g.Consumer.deadlines()
+	}
+	if len(due) == 0 && g.exists() && !g.HasOffsets {
+		return g.idleSince.Add(forgetAfter) // at once, if expire has yet to start the wait
+	}
+	for _, at := range due {
+		if next.IsZero() || at.Before(next) {
+			next = at
+		}
+	}
+	return next
+}
+
+// encode returns nothing for a group that does not exist.
+func (g *group) encode() (string, error) {
+	if !g.exists() {
+		return "", nil
+	}
+	stored := g.record
+	if stored.Classic != nil {
+		stored.Classic = stored.Classic.established()
+	}
+	// A client's id need not be UTF-8.
+	text, err := json.Marshal(stored, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), json.FormatNilSliceAsNull(true))
+	return string(text), err
+}
+
+// load gives every member a whole session from now.
+func load(id, stored string, now time.Time) (*group, error) {
+	g := &group{id: id, stored: true}
+	if err := json.Unmarshal([]byte(stored), &g.record, json.RejectUnknownMembers(true)); err != nil {
+		return nil, err
+	}
+	if g.Classic != nil {
+		g.Classic.resume(now)
+	}
+	if g.Consumer != nil {
+		g.Consumer.resume(now)
+	}
+	return g, nil
+}
+
+func millis(n int32) time.Duration { return time.Duration(n) * time.Millisecond }
+
+// newMemberID starts with the client's name, for whoever describes the group.
+func newMemberID(name string) string {
+	return strings.ToValidUTF8(name[:min(len(name), 200)], "") + "-" + strings.ToLower(rand.Text())
+}
+
+func text(optional *string) string {
+	if optional == nil {
+		return ""
+	}
+	return *optional
+}
+
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}

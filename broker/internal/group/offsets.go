@@ -1,0 +1,257 @@
+package group
+
+// Offsets are kept in the store alone, and never expire. Each names its topic by
+// number, so a topic that is deleted and made again starts without any.
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/codec"
+	"example.com/seqstream/internal/command"
+	"example.com/seqstream/internal/limits"
+	"example.com/seqstream/internal/topic"
+)
+
+type committed = kmsg.OffsetFetchResponseGroupTopicPartition
+
+func offsetsOf(group string) string {
+	w := codec.Writer(offsetPrefix)
+	w.Text(group)
+	return string(w)
+}
+
+func offsetKey(group string, p partition) string {
+	return string(binary.BigEndian.AppendUint64([]byte(offsetsOf(group)), uint64(p)))
+}
+
+func encodeOffset(ask *kmsg.OffsetCommitRequestTopicPartition) string {
+	var w codec.Writer
+	w.Int(ask.Offset)
+	w.Int(int64(ask.LeaderEpoch))
+	w.Text(text(ask.Metadata))
+	return string(w)
+}
+
+func decodeOffset(pair command.Pair) (partition, committed, error) {
+	p, in := partition(binary.BigEndian.Uint64([]byte(pair.Key[len(pair.Key)-8:]))), codec.NewReader(pair.Value)
+	return p, committed{Partition: p.index(), Offset: in.Int(), LeaderEpoch: int32(in.Int()), Metadata: new(in.Text())}, in.Finish()
+}
+
+// knowing returns topics that are all there for lacks, or else up to date. A
+// topic that this node has yet to hear of must not look deleted.
+func (c *Coordinator) knowing(ctx context.Context, lacks func(*topic.Directory) bool) (_ *topic.Directory, ok bool) {
+	ok = !lacks(c.topics.Topics()) || c.topics.Refresh(ctx) == nil
+	return c.topics.Topics(), ok
+}
+
+func locate(topics *topic.Directory, name string, index int32) (_ partition, exists bool) {
+	if t := topics.Named(name); t != nil && index >= 0 && index < t.Partitions {
+		return partitionOf(t.ID, index), true
+	}
+	return 0, false
+}
+
+// Commit returns once the offsets are durable.
+func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) int16 {
+	var pairs []command.Pair
+	var wanted partitions
+	gather := func(topics *topic.Directory) (lacking bool) {
+		pairs, wanted = nil, nil
+		for i, t := range req.Topics {
+			for j, ask := range t.Partitions {
+				code := &resp.Topics[i].Partitions[j].ErrorCode
+				switch p, exists := locate(topics, t.Topic, ask.Partition); {
+				case !exists:
+					*code, lacking = kerr.UnknownTopicOrPartition.Code, true
+				case len(text(ask.Metadata)) > limits.OffsetMetadataBytes:
+					*code = kerr.OffsetMetadataTooLarge.Code
+				default:
+					*code, wanted, pairs = 0, append(wanted, p), append(pairs, command.Pair{Key: offsetKey(req.Group, p), Value: encodeOffset(&ask)})
+				}
+			}
+		}
+		return lacking
+	}
+	topics, ok := c.knowing(ctx, gather)
+	if gather(topics); !ok {
+		return kerr.CoordinatorLoadInProgress.Code
+	}
+	return c.write(ctx, req.Group, func(g *group, now time.Time) ([]command.Pair, int16) {
+		code := g.mayCommit(req, wanted, now)
+		if code == 0 && len(pairs) > 0 && !g.HasOffsets {
+			if g.HasOffsets, g.dirty = true, true; !g.exists() {
+				g.Classic = &classic{State: empty}
+			}
+		}
+		return pairs, code
+	})
+}
+
+// write stores the pairs that a step returns, after the group's own record. It
+// waits without the group's lock, so that members' commits share their fsyncs.
+func (c *Coordinator) write(ctx context.Context, id string, step func(*group, time.Time) ([]command.Pair, int16)) int16 {
+	var wait func(context.Context) error
+	code := c.withReign(ctx, id, func(r *reign, g *group, now time.Time) int16 {
+		pairs, code := step(g, now)
+		if !c.store(r, g) {
+			return notCoordinator
+		}
+		if code == 0 && len(pairs) > 0 {
+			wait = r.Write(r.term, pairs)
+		}
+		return code
+	})
+	if code != 0 || wait == nil {
+		return code
+	}
+	switch err := wait(ctx); {
+	case api.Is(err, api.TooLarge):
+		return kerr.InvalidCommitOffsetSize.Code
+	case err != nil:
+		return notCoordinator
+	}
+	return 0
+}
+
+// mayCommit lets someone who is no member commit only while there are none.
+func (g *group) mayCommit(req *kmsg.OffsetCommitRequest, wanted partitions, now time.Time) int16 {
+	switch {
+	case req.Generation < 0 && g.isEmpty():
+		return 0
+	case g.Consumer != nil:
+		return g.Consumer.mayCommit(req, wanted)
+	case g.Classic == nil:
+		return kerr.IllegalGeneration.Code
+	}
+	if _, code := g.Classic.current(req.MemberID, text(req.InstanceID), req.Generation, now); code != 0 || g.Classic.State != completing {
+		return code
+	}
+	return kerr.RebalanceInProgress.Code
+}
+
+func (g *consumer) mayCommit(req *kmsg.OffsetCommitRequest, wanted partitions) int16 {
+	switch m := g.member(req.MemberID); {
+	case m == nil:
+		return kerr.UnknownMemberID.Code
+	// A commit may cross the heartbeat that raises the epoch.
+	case req.Generation == m.Epoch, req.Generation == m.PreviousEpoch && len(wanted.without(m.Assigned)) == 0:
+		return 0
+	}
+	return kerr.StaleMemberEpoch.Code
+}
+
+// Offsets returns what has been committed, as of the call. Null topics ask for all.
+func (c *Coordinator) Offsets(ctx context.Context, req *kmsg.OffsetFetchRequestGroup, out *kmsg.OffsetFetchResponseGroup) int16 {
+	var shard Shard
+	code := c.withReign(ctx, req.Group, func(r *reign, g *group, _ time.Time) int16 {
+		if shard = r.Shard; g.Consumer == nil || text(req.MemberID) == "" && req.MemberEpoch < 0 {
+			return 0
+		}
+		switch m := g.Consumer.member(text(req.MemberID)); {
+		case m == nil:
+			return kerr.UnknownMemberID.Code
+		case req.MemberEpoch != m.Epoch:
+			return kerr.StaleMemberEpoch.Code
+		}
+		return 0
+	})
+	if code != 0 {
+		return code
+	}
+	stored, held, err := readOffsets(ctx, shard, req.Group)
+	if err != nil {
+		return notCoordinator
+	}
+	topics, ok := c.knowing(ctx, func(topics *topic.Directory) bool {
+		return slices.ContainsFunc(held, func(p partition) bool {
+			t := topics.Numbered(p.topic())
+			return t == nil || p.index() >= t.Partitions
+		})
+	})
+	if !ok {
+		return kerr.CoordinatorLoadInProgress.Code
+	}
+	out.Topics = answerOffsets(req.Topics, topics, stored, held)
+	return 0
+}
+
+func readOffsets(ctx context.Context, shard Shard, group string) (stored map[partition]committed, held partitions, _ error) {
+	pairs, err := shard.Read(ctx, offsetsOf(group))
+	stored = make(map[partition]committed)
+	for _, pair := range pairs {
+		p, offset, damage := decodeOffset(pair)
+		stored[p], held, err = offset, append(held, p), errors.Join(err, damage)
+	}
+	return stored, held, err
+}
+
+func answerOffsets(asked []kmsg.OffsetFetchRequestGroupTopic, topics *topic.Directory, stored map[partition]committed, held partitions) (out []kmsg.OffsetFetchResponseGroupTopic) {
+	if asked == nil {
+		for id, indexes := range held.byTopic {
+			if t := topics.Numbered(id); t != nil {
+				asked = append(asked, kmsg.OffsetFetchRequestGroupTopic{Topic: t.Name, Partitions: indexes})
+			}
+		}
+	}
+	for _, ask := range asked {
+		offsets := make([]committed, len(ask.Partitions))
+		for i, index := range ask.Partitions {
+			p, exists := locate(topics, ask.Topic, index)
+			if offset, found := stored[p]; exists && found {
+				offsets[i] = offset
+			} else {
+				offsets[i] = committed{Partition: index, Offset: -1, LeaderEpoch: -1, Metadata: new("")}
+			}
+		}
+		out = append(out, kmsg.OffsetFetchResponseGroupTopic{Topic: ask.Topic, Partitions: offsets})
+	}
+	return out
+}
+
+// DeleteOffsets refuses the topics that a member subscribes to.
+func (c *Coordinator) DeleteOffsets(ctx context.Context, req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDeleteResponse) int16 {
+	topics := c.topics.Topics()
+	return c.write(ctx, req.Group, func(g *group, _ time.Time) (pairs []command.Pair, _ int16) {
+		switch {
+		case !g.exists():
+			return nil, kerr.GroupIDNotFound.Code
+		case g.Classic != nil && !g.isEmpty() && g.Classic.ProtocolType != consumerProtocol:
+			return nil, kerr.NonEmptyGroup.Code
+		}
+		for _, t := range req.Topics {
+			outs := make([]kmsg.OffsetDeleteResponseTopicPartition, len(t.Partitions))
+			subscribed := g.subscribesTo(topics.Named(t.Topic))
+			for i, ask := range t.Partitions {
+				outs[i].Partition = ask.Partition
+				switch p, exists := locate(topics, t.Topic, ask.Partition); {
+				case !exists:
+					outs[i].ErrorCode = kerr.UnknownTopicOrPartition.Code
+				case subscribed:
+					outs[i].ErrorCode = kerr.GroupSubscribedToTopic.Code
+				default:
+					pairs = append(pairs, command.Pair{Key: offsetKey(g.id, p)})
+				}
+			}
+			resp.Topics = append(resp.Topics, kmsg.OffsetDeleteResponseTopic{Topic: t.Topic, Partitions: outs})
+		}
+		return pairs, 0
+	})
+}
+
+func (g *group) subscribesTo(t *topic.Topic) bool {
+	switch {
+	case t == nil:
+		return false
+	case g.Consumer != nil:
+		return g.Consumer.Sizes[t.ID] > 0
+	}
+	return g.Classic.find(func(m *member) bool { return slices.Contains(g.Classic.topicsOf(m), t.Name) }) != nil
+}

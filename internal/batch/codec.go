@@ -1,0 +1,97 @@
+package batch
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/snappy"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+
+	"example.com/seqstream/internal/limits"
+)
+
+// ErrTooLarge reports records that decompress to more than a request may hold.
+var ErrTooLarge = fmt.Errorf("the records decompress to more than %d bytes", limits.RequestBytes)
+
+var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
+	return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(limits.RequestBytes), zstd.WithDecoderLowmem(true))
+})
+
+// decompressors is by the codec's number.
+var decompressors = []func([]byte) ([]byte, error){
+	func(data []byte) ([]byte, error) { return data, nil },
+	func(data []byte) ([]byte, error) {
+		r, err := gzip.NewReader(bytes.NewReader(data))
+		if err != nil {
+			return nil, err
+		}
+		return readBounded(r)
+	},
+	unsnappy,
+	func(data []byte) ([]byte, error) { return readBounded(lz4.NewReader(bytes.NewReader(data))) },
+	func(data []byte) ([]byte, error) {
+		decoder, err := zstdDecoder()
+		if err != nil {
+			return nil, err
+		}
+		return decoder.DecodeAll(data, nil)
+	},
+}
+
+func decompress(codec uint16, data []byte) ([]byte, error) {
+	if int(codec) >= len(decompressors) {
+		return nil, fmt.Errorf("%w: there is no codec %d", ErrMalformed, codec)
+	}
+	switch out, err := decompressors[codec](data); {
+	case errors.Is(err, ErrTooLarge) || errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		return nil, ErrTooLarge
+	case err != nil:
+		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
+	default:
+		return out, nil
+	}
+}
+
+func readBounded(r io.Reader) ([]byte, error) {
+	out, err := io.ReadAll(io.LimitReader(r, limits.RequestBytes+1))
+	if len(out) > limits.RequestBytes {
+		return nil, ErrTooLarge
+	}
+	return out, err
+}
+
+// unsnappy takes one raw block, or blocks in the framing of Java's library. The
+// ready-made reader for that cannot bound its output without allocating the bound.
+func unsnappy(data []byte) (out []byte, _ error) {
+	const javaMagic, javaHeaderBytes = "\x82SNAPPY\x00", 16
+	if !bytes.HasPrefix(data, []byte(javaMagic)) || len(data) < javaHeaderBytes {
+		return appendSnappy(nil, data)
+	}
+	for data = data[javaHeaderBytes:]; len(data) > 0; {
+		if len(data) < 4 || int64(binary.BigEndian.Uint32(data)) > int64(len(data)-4) {
+			return nil, io.ErrUnexpectedEOF
+		}
+		end := 4 + binary.BigEndian.Uint32(data)
+		var err error
+		if out, err = appendSnappy(out, data[4:end]); err != nil {
+			return nil, err
+		}
+		data = data[end:]
+	}
+	return out, nil
+}
+
+func appendSnappy(out, block []byte) ([]byte, error) {
+	if size, err := snappy.DecodedLen(block); err != nil || len(out)+size > limits.RequestBytes {
+		return nil, cmp.Or(err, ErrTooLarge)
+	}
+	decoded, err := snappy.DecodeStrict(nil, block)
+	return append(out, decoded...), err
+}

@@ -1,0 +1,113 @@
+package batch
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+)
+
+// ErrMalformed reports a batch whose bytes do not add up.
+var ErrMalformed = errors.New("the record batch is malformed")
+
+// Stored is a record within a batch. A nil Key or Value is null.
+type Stored struct {
+	Offset, TimeMillis int64
+	Key, Value         []byte
+	raw                []byte
+}
+
+// Each visits the records of a whole batch, until visit returns false.
+func (b Batch) Each(visit func(*Stored) bool) error {
+	data, err := decompress(b.attributes()&codecBits, b[HeaderBytes:b.Size()])
+	if err != nil {
+		return err
+	}
+	all := scanner{rest: data}
+	var r Stored
+	for range b.int32At(atCount) {
+		start := all.rest
+		in := scanner{rest: all.bytes()}
+		r.raw = start[:len(start)-len(all.rest)]
+		in.take(1) // attributes
+		if r.TimeMillis = b.int64At(atFirstTime) + in.number(); b.attributes()&appendTimeBit != 0 {
+			r.TimeMillis = b.MaxTime()
+		}
+		r.Offset, r.Key, r.Value = b.Base()+in.number(), in.bytes(), in.bytes()
+		headers := in.number()
+		for i := int64(0); i < headers && !in.failed; i++ {
+			name := in.bytes()
+			in.bytes()
+			in.failed = in.failed || name == nil
+		}
+		if in.failed || headers < 0 || len(in.rest) > 0 {
+			return ErrMalformed
+		}
+		if !visit(&r) {
+			return nil
+		}
+	}
+	if len(all.rest) > 0 {
+		return ErrMalformed
+	}
+	return nil
+}
+
+// scanner reads a record's fields. After a failure it gives zeros.
+type scanner struct {
+	rest   []byte
+	failed bool
+}
+
+func (s *scanner) number() int64 {
+	n, size := binary.Varint(s.rest)
+	if size <= 0 {
+		s.rest, s.failed = nil, true
+		return 0
+	}
+	s.rest = s.rest[size:]
+	return n
+}
+
+func (s *scanner) take(n int64) (taken []byte) {
+	if n < 0 || n > int64(len(s.rest)) {
+		s.rest, s.failed = nil, true
+		return nil
+	}
+	taken, s.rest = s.rest[:n], s.rest[n:]
+	return taken
+}
+
+func (s *scanner) bytes() []byte {
+	if length := s.number(); length != -1 {
+		return s.take(length)
+	}
+	return nil
+}
+
+// Filter returns the batch with only the records to keep, at their offsets, or nil
+// if there are none. One that loses any is stored uncompressed, since compressors
+// may not give the same bytes on every replica.
+func (b Batch) Filter(keep func(*Stored) bool) (Batch, error) {
+	out := slices.Clone(b[:HeaderBytes])
+	var count int32
+	var lastOffset int64
+	maxTime := int64(-1)
+	err := b.Each(func(r *Stored) bool {
+		if keep(r) {
+			out, count, lastOffset, maxTime = append(out, r.raw...), count+1, r.Offset, max(maxTime, r.TimeMillis)
+		}
+		return true
+	})
+	switch {
+	case err != nil || count == 0:
+		return nil, err
+	case count == b.int32At(atCount):
+		return b, nil
+	}
+	bigEndian.PutUint16(out[atAttributes:], b.attributes()&^codecBits)
+	bigEndian.PutUint32(out[atLastDelta:], uint32(lastOffset-b.Base()))
+	bigEndian.PutUint64(out[atMaxTime:], uint64(maxTime))
+	bigEndian.PutUint32(out[atCount:], uint32(count))
+	out.seal()
+	return out, nil
+}

@@ -1,0 +1,131 @@
+package command
+
+import (
+	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/codec"
+)
+
+// Log names one of a shard's partition logs. That of a change topic is 0, on
+// every shard.
+type Log struct {
+	Topic     catalog.ID
+	Partition int32
+}
+
+func (l Log) write(w *codec.Writer) {
+	w.Uint(uint64(l.Topic))
+	w.Int(int64(l.Partition))
+}
+
+func readLog(r *codec.Reader) Log { return Log{catalog.ID(r.Uint()), int32(r.Int())} }
+
+// Topics changes the ordinary topics. The metadata group takes it only from the
+// very revision that it was made for, and a data shard from any that it covers.
+type Topics struct {
+	// Delta is a topic.Delta as JSON.
+	Delta string
+}
+
+// Produce appends a record batch that has been checked.
+type Produce struct {
+	Log
+	Batch string
+}
+
+// Trim raises a log's first offset, and drops the segments below it.
+type Trim struct {
+	Log
+	Offset int64
+}
+
+// Compact joins consecutive closed segments into one, less some records. The
+// leader has chosen those, so that apply needs no map of keys.
+type Compact struct {
+	Log
+	// The segments must still have these bases and revisions.
+	Bases, Revisions []int64
+	// Drop holds pairs of offsets, in order: the records from the first up to, but
+	// not including, the second.
+	Drop []int64
+	// The tombstones that are left were first met between these times. With none
+	// left, both are 0.
+	TombstonesFrom, TombstonesTo int64
+}
+
+// GroupWrite stores consumer groups' state. It is refused in any term but that of
+// the coordinator that made it, whose memory may since have been overtaken.
+type GroupWrite struct {
+	Term  uint64
+	Pairs []Pair
+}
+
+// Pair is a key and its value. An empty value deletes the key.
+type Pair struct{ Key, Value string }
+
+func (*Topics) tag() tag                { return tagTopics }
+func (t *Topics) write(w *codec.Writer) { w.Text(t.Delta) }
+func (t *Topics) read(r *codec.Reader)  { t.Delta = r.Text() }
+
+func (*Produce) tag() tag { return tagProduce }
+
+func (p *Produce) write(w *codec.Writer) {
+	p.Log.write(w)
+	w.Text(p.Batch)
+}
+
+func (p *Produce) read(r *codec.Reader) { p.Log, p.Batch = readLog(r), r.Text() }
+
+func (*Trim) tag() tag { return tagTrim }
+
+func (t *Trim) write(w *codec.Writer) {
+	t.Log.write(w)
+	w.Int(t.Offset)
+}
+
+func (t *Trim) read(r *codec.Reader) { t.Log, t.Offset = readLog(r), r.Int() }
+
+func (*Compact) tag() tag { return tagCompact }
+
+func (c *Compact) write(w *codec.Writer) {
+	c.Log.write(w)
+	for _, list := range [][]int64{c.Bases, c.Revisions, c.Drop} {
+		w.Count(len(list))
+		previous := int64(0)
+		for _, n := range list {
+			w.Int(n - previous)
+			previous = n
+		}
+	}
+	w.Int(c.TombstonesFrom)
+	w.Int(c.TombstonesTo)
+}
+
+func (c *Compact) read(r *codec.Reader) {
+	c.Log = readLog(r)
+	for _, list := range []*[]int64{&c.Bases, &c.Revisions, &c.Drop} {
+		n := int64(0)
+		for range r.Count() {
+			n += r.Int()
+			*list = append(*list, n)
+		}
+	}
+	c.TombstonesFrom, c.TombstonesTo = r.Int(), r.Int()
+}
+
+func (*GroupWrite) tag() tag { return tagGroupWrite }
+
+func (g *GroupWrite) write(w *codec.Writer) {
+	w.Uint(g.Term)
+	w.Count(len(g.Pairs))
+	for _, pair := range g.Pairs {
+		w.Text(pair.Key)
+		w.Text(pair.Value)
+	}
+}
+
+func (g *GroupWrite) read(r *codec.Reader) {
+	g.Term = r.Uint()
+	for range r.Count() {
+		g.Pairs = append(g.Pairs, Pair{r.Text(), r.Text()})
+	}
+}

@@ -1,0 +1,69 @@
+package topic
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"maps"
+	"slices"
+
+	"example.com/seqstream/internal/catalog"
+)
+
+// UUID is a topic's id in the Kafka protocol.
+type UUID = [16]byte
+
+// Directory is every topic of a cluster at one moment. It is never changed.
+type Directory struct {
+	Catalog  *catalog.Catalog
+	Registry *Registry
+
+	byName map[string]*Topic
+	byID   map[catalog.ID]*Topic
+	// prefix and a topic's number make its UUID.
+	prefix [12]byte
+}
+
+// changeConfigs describes the change topics.
+var changeConfigs = map[string]string{retentionMs: "-1"}
+
+// NewDirectory lists the change topics of c, and the ordinary ones of r.
+func NewDirectory(cluster string, shards int, c *catalog.Catalog, r *Registry) *Directory {
+	hash := sha256.Sum256([]byte(cluster))
+	hash[0] = hash[0]>>1 | 1 // never zero, nor a leading dash in Kafka's base64
+	d := &Directory{c, r, make(map[string]*Topic), make(map[catalog.ID]*Topic), [12]byte(hash[:12])}
+	for _, t := range r.ByID {
+		d.byName[t.Name] = t
+	}
+	for name, id := range c.Topics {
+		d.byName[name] = &Topic{Name: name, ID: id, Partitions: int32(c.Partitions(name, shards)), Shards: shards, Configs: changeConfigs}
+	}
+	for _, t := range d.byName {
+		d.byID[t.ID] = t
+	}
+	return d
+}
+
+// Named returns a topic, or nil.
+func (d *Directory) Named(name string) *Topic { return d.byName[name] }
+
+// Numbered returns a topic, or nil.
+func (d *Directory) Numbered(id catalog.ID) *Topic { return d.byID[id] }
+
+// Identified returns a topic, or nil.
+func (d *Directory) Identified(id UUID) *Topic {
+	if [12]byte(id[:12]) != d.prefix {
+		return nil
+	}
+	return d.byID[NumberOf(id)]
+}
+
+// NumberOf undoes [Directory.UUID].
+func NumberOf(id UUID) catalog.ID { return catalog.ID(binary.BigEndian.Uint32(id[12:])) }
+
+// UUID returns a topic's id, which is new when a name is used again.
+func (d *Directory) UUID(id catalog.ID) UUID {
+	return UUID(binary.BigEndian.AppendUint32(d.prefix[:], uint32(id)))
+}
+
+// Names returns the topics in order.
+func (d *Directory) Names() []string { return slices.Sorted(maps.Keys(d.byName)) }

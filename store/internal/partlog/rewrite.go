@@ -1,0 +1,77 @@
+package partlog
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"io"
+	"os"
+	"slices"
+
+	"example.com/seqstream/internal/batch"
+	"example.com/seqstream/internal/disk"
+)
+
+// Scan visits the batches of a segment's file, and checks each. A batch is valid
+// only during its visit.
+func Scan(path string, size int64, visit func(batch.Batch) error) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	in, b := bufio.NewReaderSize(file, int(min(size, 256<<10))), make(batch.Batch, batch.HeaderBytes)
+	for ; size > 0; size -= b.Size() {
+		if _, err := io.ReadFull(in, b[:batch.HeaderBytes]); err != nil {
+			return blame(file, err)
+		}
+		if !b.IsPlausible() || b.Size() > size {
+			return blame(file, ErrDamaged)
+		}
+		b = slices.Grow(b[:batch.HeaderBytes], int(b.Size()))[:b.Size()]
+		if _, err := io.ReadFull(in, b[batch.HeaderBytes:]); err != nil || !b.IsIntact() {
+			return blame(file, cmp.Or(err, ErrDamaged))
+		}
+		if err := visit(b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Rewrite replaces consecutive closed segments with one that has only the records
+// to keep, under a new name, or with none. tombstones describes those that stay.
+func (l *Log) Rewrite(from, to int, tombstones Span, keep func(*batch.Stored) bool) error {
+	inputs := l.segments[from:to]
+	out := Segment{
+		Base: inputs[0].Base, Revision: inputs[0].Revision + 1, MaxTime: -1, Tombstones: tombstones,
+		FirstAppend: inputs[0].FirstAppend, LastAppend: inputs[len(inputs)-1].LastAppend,
+	}
+	file, err := os.OpenFile(out.Path(l.dir), os.O_WRONLY|os.O_CREATE|os.O_EXCL, disk.FileMode)
+	if err != nil {
+		return err
+	}
+	w := bufio.NewWriterSize(file, 256<<10)
+	for _, s := range inputs {
+		out.Epochs = compactEpochs(append(out.Epochs, s.Epochs...))
+		err = errors.Join(err, Scan(s.Path(l.dir), s.Size, func(b batch.Batch) error {
+			kept, err := b.Filter(keep)
+			if kept != nil {
+				out.add(kept)
+				_, err = w.Write(kept)
+			}
+			return err
+		}))
+	}
+	if err := errors.Join(err, w.Flush(), file.Close()); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if out.Size == 0 {
+		l.replace(from, to)
+		return os.Remove(file.Name())
+	}
+	l.replace(from, to, out)
+	return nil
+}

@@ -1,0 +1,157 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/batch"
+	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/codec"
+	"example.com/seqstream/internal/command"
+	"example.com/seqstream/internal/route"
+	"example.com/seqstream/internal/topic"
+	"example.com/seqstream/store/internal/kv"
+	"example.com/seqstream/store/internal/partlog"
+)
+
+func (e evaluator) changeTopics(c *command.Topics) command.Outcome {
+	var delta topic.Delta
+	e.view.Fail(topicsPrefix, json.Unmarshal([]byte(c.Delta), &delta, json.RejectUnknownMembers(true)))
+	before, next := e.before.topics, e.before.topics.With(delta)
+	if e.shard.id == route.Meta && (delta.After != before.Revision || slices.ContainsFunc(delta.Changed, e.before.inSchema)) || before.Revision < delta.After {
+		return command.Outcome{Err: api.Errorf(api.Conflict, "the topics have changed meanwhile")}
+	}
+	if next == before {
+		return command.Outcome{}
+	}
+	s := &e.fx.state
+	s.topics, s.TopicsRevision, s.TopicsCreated = next, next.Revision, next.Created
+	for _, t := range delta.Changed {
+		encoded, err := json.Marshal(t, json.Deterministic(true))
+		e.view.Fail(topicKey(t.ID), err)
+		e.fx.set(topicKey(t.ID), string(encoded))
+	}
+	for _, id := range before.IDs() {
+		if next.ByID[id] == nil {
+			e.fx.delete(topicKey(id))
+			s.discard(topicLogsPrefix(id))
+		}
+	}
+	return command.Outcome{}
+}
+
+// inSchema reports whether a change topic has t's name, or is about to.
+func (s *state) inSchema(t *topic.Topic) bool {
+	return Status{Catalog: s.active, Pending: s.pending}.InSchema(t.Name)
+}
+
+// InSchema reports whether a change topic has the name, or is about to.
+func (s Status) InSchema(name string) bool {
+	return slices.ContainsFunc([]*catalog.Catalog{s.Catalog, s.Pending}, func(c *catalog.Catalog) bool {
+		if c == nil {
+			return false
+		}
+		_, taken := c.Topics[name]
+		return taken
+	})
+}
+
+// checkNamesAreFree refuses a catalog that would take an ordinary topic's name.
+// Only the metadata group knows for sure which there are.
+func (e evaluator) checkNamesAreFree(next *catalog.Catalog) *api.Error {
+	for _, id := range e.before.topics.IDs() {
+		name := e.before.topics.ByID[id].Name
+		if _, taken := next.Topics[name]; taken && e.shard.id == route.Meta {
+			return api.Errorf(api.Invalid, "there is an ordinary topic named %q; choose another name, or remove it with \"seqstream topic delete %s\"", name, name)
+		}
+	}
+	return nil
+}
+
+func loadTopics(view *kv.View, s *state) {
+	s.topics = &topic.Registry{Revision: s.TopicsRevision, Created: s.TopicsCreated, ByID: make(map[catalog.ID]*topic.Topic)}
+	for key, stored := range view.Scan(kv.Prefix(topicsPrefix)) {
+		t := new(topic.Topic)
+		view.Fail(key, json.Unmarshal([]byte(stored), t, json.RejectUnknownMembers(true)))
+		s.topics.ByID[t.ID] = t
+	}
+}
+
+// ordinaryLog returns nil for a log that has gone, or that only apply writes.
+func (e evaluator) ordinaryLog(id command.Log) *partlog.Log {
+	if e.before.topics.ByID[id.Topic] == nil {
+		return nil
+	}
+	return e.shard.logs[id]
+}
+
+func logHasChanged() command.Outcome {
+	return command.Outcome{Err: api.Errorf(api.Unavailable, "the partition has just been changed or deleted")}
+}
+
+// maxDroppedSegments keeps a trim's writes within a checkpoint.
+const maxDroppedSegments = 10_000
+
+func (e evaluator) trim(c *command.Trim) command.Outcome {
+	log := e.ordinaryLog(c.Log)
+	if log == nil {
+		return logHasChanged()
+	}
+	start, end := log.Bounds()
+	offset := min(max(c.Offset, start), end)
+	dropped := log.Below(offset)
+	if len(dropped) > maxDroppedSegments {
+		dropped = dropped[:maxDroppedSegments]
+		offset = dropped[len(dropped)-1].Next
+	}
+	var w codec.Writer
+	w.Int(offset)
+	e.fx.set(logStartKey(c.Log), string(w))
+	e.retire(c.Log, dropped, func() error { return log.Trim(offset) })
+	return command.Outcome{Offset: offset, More: offset < min(c.Offset, end)}
+}
+
+func (e evaluator) compact(c *command.Compact) command.Outcome {
+	log := e.ordinaryLog(c.Log)
+	if log == nil || !e.before.topics.ByID[c.Log.Topic].Compacts() {
+		return logHasChanged()
+	}
+	segments := log.Segments()
+	from := slices.IndexFunc(segments, func(s partlog.Segment) bool { return s.Base == c.Bases[0] })
+	if from < 0 || from+len(c.Bases) >= len(segments) {
+		return logHasChanged()
+	}
+	inputs := segments[from : from+len(c.Bases)]
+	for i, s := range inputs {
+		if s.Base != c.Bases[i] || s.Revision != c.Revisions[i] {
+			return logHasChanged()
+		}
+	}
+	e.retire(c.Log, inputs, func() error {
+		return log.Rewrite(from, from+len(inputs), partlog.Span{From: c.TombstonesFrom, To: c.TombstonesTo}, func(r *batch.Stored) bool {
+			bounds, _ := slices.BinarySearch(c.Drop, r.Offset+1) // those at or below the offset
+			return bounds%2 == 0
+		})
+	})
+	return command.Outcome{}
+}
+
+// retire has change take segments out of their log. Their files stay until a
+// checkpoint no longer names them.
+func (e evaluator) retire(id command.Log, segments []partlog.Segment, change func() error) {
+	for _, s := range segments {
+		e.fx.delete(segmentKey(id, s.Base))
+	}
+	e.fx.then = func() error {
+		for _, s := range segments {
+			e.shard.unsealed.obsolete = append(e.shard.unsealed.obsolete, s.Path(e.shard.logs[id].Dir()))
+		}
+		if err := change(); err != nil {
+			return fmt.Errorf("change the log in %s: %w", e.shard.logs[id].Dir(), err)
+		}
+		return nil
+	}
+}
