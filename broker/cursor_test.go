@@ -7,8 +7,11 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"example.com/seqstream/client"
 	"example.com/seqstream/internal/testcluster"
@@ -92,5 +95,27 @@ func TestLongPollEndsWithTheNextCommit(t *testing.T) {
 	testkit.Must(c.Client.Write(ctx, "", jobs.Insert("a", nil)))(t)
 	if page := <-pages; len(page.Rows) != 1 || page.Cursor != 1 {
 		t.Errorf("got %+v", page)
+	}
+}
+
+func TestIDsAreUniqueAndCreationTimesAdvanceWithTheClock(t *testing.T) {
+	t.Parallel()
+	c, seen := testcluster.Start(t, 3, jobsSchema), make(map[string]bool)
+	insert := `{"op":"insert","table":"jobs","doc":{}}`
+	for _, address := range c.HTTP {
+		before := float64(time.Now().UnixMicro()-1) / 1000
+		_, reply := testcluster.Send(t, http.MethodPost, address, "/v1/mutations", `{"ops":[`+strings.Repeat(insert+",", 19)+insert+`]}`)
+		after := float64(time.Now().UnixMicro()+20) / 1000
+		previous := ""
+		for _, id := range gjson.Get(reply, "ids").Array() {
+			row := testkit.Must(jobs.Get(t.Context(), c.Client, client.Key{ID: id.Str}))(t)
+			if seen[row.ID] || row.ID <= previous || row.CreationTime <= before || row.CreationTime > after {
+				t.Fatalf("after %s of %.3f, and by %.3f, came %+v", previous, before, after, row)
+			}
+			seen[row.ID], previous, before = true, row.ID, row.CreationTime
+		}
+	}
+	if len(seen) != 60 {
+		t.Errorf("there are %d ids", len(seen))
 	}
 }

@@ -1,11 +1,13 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
 	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/limits"
 )
 
 // Mutate runs a transaction over the rows of one shard key, or of the unsharded
@@ -49,26 +51,30 @@ func MutateFor[R any](ctx context.Context, c *Client, shardKey string, fn func(t
 func (tx *Tx) run(ctx context.Context, fn func(*Tx) error) (commit Commit, overtaken bool, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			if err = tx.confirm(ctx); !errors.Is(err, ErrConflict) {
+			if _, reads := tx.end(); !errors.Is(tx.confirm(ctx, reads), ErrConflict) {
 				panic(cause)
 			}
-			overtaken = true
+			overtaken, err = true, errorf(ErrConflict, "the function panicked on rows that had changed")
 		}
 	}()
-	if failure := fn(tx); failure != nil {
-		if err = tx.confirm(ctx); err == nil {
-			return Commit{}, false, failure
+	failure := fn(tx)
+	ops, reads := tx.end()
+	if failure == nil {
+		commit, failure = tx.client.Commit(ctx, Mutation{ShardKey: tx.shardKey, Ops: ops, wire: api.Mutation{Reads: reads}})
+		// Bad input may come of a torn view, and be refused before any read is checked.
+		if !slices.ContainsFunc(badInput, func(code Code) bool { return errors.Is(failure, code) }) {
+			return commit, errors.Is(failure, ErrConflict), failure
 		}
-	} else {
-		ops, reads := tx.end()
-		commit, err = tx.client.Commit(ctx, Mutation{ShardKey: tx.shardKey, Ops: ops, wire: api.Mutation{Reads: reads}})
 	}
-	return commit, errors.Is(err, ErrConflict), err
+	err = tx.confirm(ctx, reads)
+	return Commit{}, errors.Is(err, ErrConflict), cmp.Or(err, failure)
 }
 
+var badInput = []Code{ErrInvalid, ErrCrossShard, ErrShardRequired, ErrTooLarge}
+
 // confirm checks the reads of an attempt that will write nothing.
-func (tx *Tx) confirm(ctx context.Context) (err error) {
-	if _, reads := tx.end(); len(reads) > 0 {
+func (tx *Tx) confirm(ctx context.Context, reads api.Tokens) (err error) {
+	if len(reads) > 0 {
 		_, err = tx.client.Commit(ctx, Mutation{ShardKey: tx.shardKey, wire: api.Mutation{Reads: reads}})
 	}
 	return err
@@ -101,6 +107,13 @@ func (tx *Tx) try(ctx context.Context, mark int) error {
 	ops := tx.written()
 	if len(ops) == mark {
 		return nil
+	}
+	size := 0
+	for _, op := range ops {
+		size += len(op.wire.Doc) + len(op.wire.Value)
+	}
+	if size > limits.MutationBytes || len(ops) > limits.MutationOps {
+		return errorf(ErrTooLarge, "a transaction writes at most %d ops and %d bytes", limits.MutationOps, limits.MutationBytes)
 	}
 	rows, wholeTables := make(map[rowName]bool), make(map[string]bool)
 	for _, op := range ops[mark:] {

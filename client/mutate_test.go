@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -28,6 +29,8 @@ tables:
     fields: {ward: string, day: int64, at: commitTs?, extra: any?}
     indexes: {by_day: [ward, day], by_time: [ward, at]}
   settings: {global: true}
+  notes: {}
+  jobs: {fields: {due: {union: [commitTs, int64, {literal: never}]}}, indexes: {by_due: [due]}}
 `
 
 type account struct {
@@ -183,10 +186,11 @@ func TestTornViewIsAlwaysRunAgain(t *testing.T) {
 	t.Parallel()
 	c, ctx := testcluster.Start(t, 1, bankSchema).Client, testkit.Context(t)
 	openAccounts(t, c, 2)
-	for name, onTornView := range map[string]func() error{
-		"writing nothing":    func() error { return nil },
-		"returning an error": func() error { return errors.New("money is missing") },
-		"panicking":          func() error { panic("money is missing") },
+	for name, onTornView := range map[string]func(*client.Tx) error{
+		"writing nothing":    func(*client.Tx) error { return nil },
+		"returning an error": func(*client.Tx) error { return errors.New("money is missing") },
+		"panicking":          func(*client.Tx) error { panic("money is missing") },
+		"writing nonsense":   func(tx *client.Tx) error { tx.Write(accounts.Delete("")); return nil },
 	} {
 		var totals []int64
 		_, err := c.Mutate(ctx, "b", func(tx *client.Tx) error {
@@ -195,7 +199,7 @@ func TestTornViewIsAlwaysRunAgain(t *testing.T) {
 				testkit.Check(t, transfer(ctx, c, "1", "0", 5))
 			}
 			if totals = append(totals, first+testkit.Must(balance(ctx, tx, "1"))(t)); totals[len(totals)-1] != 200 {
-				return onTornView()
+				return onTornView(tx)
 			}
 			return nil
 		})
@@ -241,7 +245,7 @@ func TestNestedMutationsRollBackAlone(t *testing.T) {
 	for _, row := range testkit.Must(accounts.Query(ctx, c, client.Query{ShardKey: "b", IncludeDeleted: true}))(t).Rows {
 		got = append(got, fmt.Sprint(row.ID, " ", row.CommitSeq == commit.Seq, " ", row.DeletedAt))
 	}
-	if !slices.Equal(got, []string{"middle true 0", "outer true 0"}) || !errors.Is(abandoned, errBroke) || !errors.Is(refused, client.ErrExists) {
+	if !slices.Equal(got, []string{"middle true 0", "outer true 0"}) || !errors.Is(abandoned, errBroke) || !errors.Is(refused, client.ErrExists) || !strings.Contains(refused.Error(), "ops[3]") {
 		t.Errorf("got %q, after %v and %v", got, abandoned, refused)
 	}
 }
@@ -299,6 +303,17 @@ func TestTransactionKeepsToItsScope(t *testing.T) {
 			t.Errorf("a transaction that %s gave %v", name, err)
 		}
 	}
+	// Global tables have transactions of their own, which a stray write does not spoil.
+	var stray error
+	testkit.Must(c.Mutate(ctx, "", func(tx *client.Tx) error {
+		tx.Write(settings.Insert("0", nil))
+		stray = tx.Mutate(ctx, func(tx *client.Tx) error { tx.Write(notes.Delete("0")); return nil })
+		_, err := settings.Get(ctx, tx, client.Key{ID: "0"})
+		return err
+	}))(t)
+	if _, err := settings.Get(ctx, c, client.Key{ID: "0"}); err != nil || !errors.Is(stray, client.ErrCrossShard) {
+		t.Errorf("the global row gave %v, and the stray write %v", err, stray)
+	}
 }
 
 func TestActionRunsOnceAndEachWriteCommitsAlone(t *testing.T) {
@@ -321,5 +336,35 @@ func TestActionRunsOnceAndEachWriteCommitsAlone(t *testing.T) {
 	})
 	if !errors.Is(err, client.ErrInvalid) || runs != 1 {
 		t.Errorf("an action inside a transaction gave %v", err)
+	}
+}
+
+func TestCommitTsInAUnionSortsAsAnInt64(t *testing.T) {
+	t.Parallel()
+	const jobs = client.Table[client.Fields]("jobs")
+	c, ctx := testcluster.Start(t, 1, bankSchema).Client, testkit.Context(t)
+	inOrder := func(from client.Reader) (dues []any) {
+		for row, err := range jobs.All(ctx, from, client.Query{OrderBy: []client.Order{client.Asc("due")}}) {
+			testkit.Check(t, err)
+			dues = append(dues, row.Doc["due"])
+		}
+		return dues
+	}
+	commit, err := c.Mutate(ctx, "", func(tx *client.Tx) error {
+		return tx.Mutate(ctx, func(tx *client.Tx) error {
+			for _, due := range []any{"never", seq.Pending, seq.Timestamp(10), 50, seq.Timestamp(9)} {
+				tx.Write(jobs.Insert("", client.Fields{"due": due}))
+			}
+			if got := fmt.Sprint(inOrder(tx)); got != "[9 10 50 pending never]" {
+				t.Errorf("inside, the order is %s", got)
+			}
+			return nil
+		})
+	})
+	if want := fmt.Sprint([]any{9, 10, 50, commit.Ts, "never"}); err != nil || fmt.Sprint(inOrder(c)) != want {
+		t.Errorf("the order is %v (%v), want %s", inOrder(c), err, want)
+	}
+	if _, err := c.Write(ctx, "", jobs.Delete(commit.IDs[0]).If(client.Lt("due", seq.Pending))); !errors.Is(err, client.ErrInvalid) {
+		t.Errorf("the placeholder as a bound of an if gave %v", err)
 	}
 }

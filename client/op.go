@@ -134,13 +134,18 @@ func Publish[T any](topic string, event Event[T]) Op {
 	return op
 }
 
-func wireOps(ops []Op) ([]api.Op, *Error) {
-	wire := make([]api.Op, len(ops))
-	for i, op := range ops {
-		if op.err != nil {
-			return nil, errorf(ErrInvalid, "ops[%d]: %s on %q: %w", i, op.wire.Op, op.wire.Table+op.wire.Topic, op.err)
-		}
-		wire[i] = op.wire
+// encoded blames a failure on the op's place in its mutation.
+func (op *Op) encoded(place int) (api.Op, *Error) {
+	if op.err != nil {
+		return op.wire, errorf(ErrInvalid, "ops[%d]: %s on %q: %w", place, op.wire.Op, op.wire.Table+op.wire.Topic, op.err)
 	}
-	return wire, nil
+	return op.wire, nil
+}
+
+func wireOps(ops []Op) (wire []api.Op, bad *Error) {
+	wire = make([]api.Op, len(ops))
+	for i := 0; i < len(ops) && bad == nil; i++ {
+		wire[i], bad = ops[i].encoded(i)
+	}
+	return wire, bad
 }

@@ -178,3 +178,53 @@ func TestScanEndsAtItsLimitAndNamesTheIndex(t *testing.T) {
 		t.Errorf("with the index, the plan is %+v", plan)
 	}
 }
+
+// Each of these must read about a page, wherever in the table that page is.
+func TestPagesCostNoMoreThanTheyNeed(t *testing.T) {
+	t.Parallel()
+	c, ctx := testcluster.Start(t, 1, `
+tables:
+  notes:
+    softDelete: true
+    indexes: {by_ref: {fields: [ref], unique: true}, by_s: [s, t], by_t: [t], live: [_id]}`).Client, testkit.Context(t)
+	var ops []client.Op
+	for i := range 6000 {
+		if ops = append(ops, notes.Insert(fmt.Sprint(1e6+i), client.Fields{"s": i / 200, "t": -i / 3})); i < 2000 {
+			ops = append(ops, notes.Delete(fmt.Sprint(1e6+i)))
+		}
+	}
+	testkit.Must(c.Write(ctx, "", ops...))(t)
+	for name, q := range map[string]client.Query{
+		"behind tombstones":           {},
+		"the nulls of a unique index": {Where: client.IsNull("ref")},
+		"the same, by order":          {OrderBy: []client.Order{client.Desc("ref")}},
+		"in two directions":           {OrderBy: []client.Order{client.Desc("t"), client.Asc("_id")}},
+		"ranges that interleave":      {Where: client.In("s", 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29), OrderBy: []client.Order{client.Asc("t")}},
+	} {
+		rows := 0
+		for more := true; more; more = q.Cursor != "" {
+			if plan := testkit.Must(notes.Explain(ctx, c, q))(t)[0]; plan.RowsRead > 700 {
+				t.Fatalf("%s: after %d rows, the plan is %+v", name, rows, plan)
+			}
+			page := testkit.Must(notes.Query(ctx, c, q))(t)
+			rows, q.Cursor = rows+len(page.Rows), page.Next
+		}
+		if rows != 4000 {
+			t.Errorf("%s: got %d rows", name, rows)
+		}
+	}
+}
+
+func TestUpdatingRowsWhilePagingComesToAnEnd(t *testing.T) {
+	t.Parallel()
+	c, ctx := testcluster.Start(t, 1, `{tables: {notes: {commitOrdered: true, indexes: {queue: [status, _commitSeq]}}}}`).Client, testkit.Context(t)
+	for range 5 {
+		testkit.Must(c.Write(ctx, "", notes.Insert("", client.Fields{"status": "new"})))(t)
+	}
+	for row, err := range notes.All(ctx, c, client.Query{Where: client.Eq("status", "new"), Limit: 2}) {
+		if testkit.Check(t, err); row.Doc["seen"] != nil {
+			t.Fatalf("row %s came again", row.ID)
+		}
+		testkit.Must(c.Write(ctx, "", notes.Patch(row.ID, client.Fields{"seen": true})))(t)
+	}
+}

@@ -4,8 +4,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,7 +22,8 @@ import (
 
 // Tx is one run of a transaction. It is a [Reader] whose reads see its own writes.
 // In those, a [seq.Pending] reads back as itself and sorts after every real
-// timestamp, and a row has no CommitSeq yet.
+// timestamp, and a row has no CommitSeq yet. A json.RawMessage that holds one can
+// be written back, and is good for nothing else.
 type Tx struct {
 	client       *Client
 	ctx          context.Context //nolint:containedctx // a Tx lives within one call
@@ -26,6 +31,8 @@ type Tx struct {
 
 	mu  sync.Mutex
 	ops []Op
+	// table is the first that was read.
+	table string
 	// reads is nil once the run has ended.
 	reads map[string]bool
 	// createdMicros is the _creationTime of the next insert.
@@ -89,15 +96,22 @@ func (tx *Tx) end() ([]Op, api.Tokens) {
 
 // read sends in with the ops that bear on it, and keeps its tokens.
 func (tx *Tx) read(ctx context.Context, in api.DraftRead, bears func(index int, op *Op) bool) (api.DraftReply, error) {
-	var ops []Op
-	for i, all := 0, tx.written(); i < len(all); i++ {
-		if bears(i, &all[i]) {
-			ops = append(ops, all[i])
+	all, places := tx.written(), []int(nil)
+	for i := range all {
+		if !bears(i, &all[i]) {
+			continue
 		}
+		op, bad := all[i].encoded(i)
+		if bad != nil {
+			return api.DraftReply{}, bad
+		}
+		in.Ops, places = append(in.Ops, op), append(places, i)
 	}
-	var bad *Error
-	if in.Ops, bad = wireOps(ops); bad != nil {
-		return api.DraftReply{}, bad
+	tx.mu.Lock()
+	in.Beside = tx.table
+	tx.mu.Unlock()
+	if first := slices.IndexFunc(all, func(op Op) bool { return op.wire.Table != "" }); first >= 0 {
+		in.Beside = cmp.Or(in.Beside, all[first].wire.Table)
 	}
 	in.Transaction, in.ShardKey = tx.id, tx.shardKey
 	shard := 0
@@ -112,12 +126,28 @@ func (tx *Tx) read(ctx context.Context, in api.DraftRead, bears func(index int, 
 	case tx.reads == nil:
 		return reply, errorf(ErrInvalid, "the transaction has ended")
 	case err != nil:
-		return reply, err
+		return reply, renumber(err, places)
+	}
+	if in.Get != nil {
+		tx.table = cmp.Or(tx.table, in.Get.Table)
+	} else if in.Query != nil {
+		tx.table = cmp.Or(tx.table, in.Query.Table)
 	}
 	for _, token := range reply.Reads {
 		tx.reads[token] = true
 	}
-	return reply, fromWire(reply.Refusal).orNil()
+	return reply, renumber(fromWire(reply.Refusal).orNil(), places)
+}
+
+// renumber makes a refusal of one of some ops name its place among them all.
+func renumber(err error, places []int) error {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		var sent int
+		if _, other := fmt.Sscanf(refusal.Message, "ops[%d]", &sent); other == nil && sent < len(places) {
+			refusal.Message = strings.Replace(refusal.Message, strconv.Itoa(sent), strconv.Itoa(places[sent]), 1)
+		}
+	}
+	return err
 }
 
 func (tx *Tx) get(ctx context.Context, table string, key Key) (jsontext.Value, error) {

@@ -87,6 +87,7 @@ paths:
               properties:
                 transaction: {type: string, description: "Random, and the same for all reads of one transaction."}
                 shardKey: {type: string}
+                beside: {type: string, description: "A table that the transaction has used, so that a mix of global and other tables is refused at once."}
                 ops:
                   type: array
                   description: The writes that the read is to see. Inserts need an id, and a creationTime to keep theirs.

@@ -2,7 +2,6 @@ package schema
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -17,12 +16,14 @@ import (
 func (t Table) Kinds(path string) ([]string, error) {
 	names := document.SplitPath(path)
 	candidates := []Type{Any()}
-	if t.Fields != nil || document.IsSystem(names[0]) {
-		candidates = []Type{Object(t.readFields())}
+	if document.IsSystem(names[0]) {
+		candidates = []Type{Object(systemTypes)}
+	} else if t.Fields != nil {
+		candidates = []Type{Object(t.Fields)}
 	}
 	for i, name := range names {
-		var known []string
-		switch candidates, known = step(candidates, name); {
+		parents := candidates
+		switch candidates = step(parents, name); {
 		case name == "":
 			return nil, fmt.Errorf("%.130q is no field; a path is names with dots between them", path)
 		case i == 0 && name == document.CommitSeq && !t.CommitOrdered:
@@ -30,7 +31,7 @@ func (t Table) Kinds(path string) ([]string, error) {
 		case len(candidates) == 0 && i == 0 && t.Fields[path].kind != "":
 			return nil, fmt.Errorf("write the field %.130q as %s, since a dot leads into an object", path, document.JoinPath(path))
 		case len(candidates) == 0:
-			return nil, fmt.Errorf("there is no field %.130q%s", document.JoinPath(names[:i+1]...), suggest.Closest(name, known))
+			return nil, fmt.Errorf("there is no field %.130q%s", document.JoinPath(names[:i+1]...), suggest.Closest(name, memberNames(parents)))
 		}
 	}
 	var kinds []string
@@ -42,26 +43,26 @@ func (t Table) Kinds(path string) ([]string, error) {
 	return kinds, nil
 }
 
-// readFields returns the fields of a document as it is read.
-func (t Table) readFields() Fields {
-	fields := Fields{document.ID: String(), document.CreationTime: Number(), document.CommitSeq: Int64(), document.DeletedAt: CommitTs()}
-	maps.Copy(fields, t.Fields)
-	return fields
-}
+var systemTypes = Fields{document.ID: String(), document.CreationTime: Number(), document.CommitSeq: Int64(), document.DeletedAt: CommitTs()}
 
-// step returns the types that a member of any of these can have, and the names
-// of all their members.
-func step(from []Type, name string) (to []Type, known []string) {
+// step returns the types that a member of any of these can have.
+func step(from []Type, name string) (to []Type) {
 	for _, t := range from {
 		if member, ok := t.fields[name]; ok {
 			to = append(to, member.alternatives()...)
 		} else if t.kind == kindAny {
 			to = append(to, t)
-		} else {
-			known = append(known, sortedNames(t.fields)...)
 		}
 	}
-	return to, known
+	return to
+}
+
+func memberNames(of []Type) []string {
+	names := sortedNames(systemTypes)
+	for _, t := range of {
+		names = append(names, sortedNames(t.fields)...)
+	}
+	return names
 }
 
 // valueKind is the type's kind, or for a literal that of its value. A string

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
+	"github.com/tidwall/gjson"
 
 	"example.com/seqstream/internal/document"
 )
@@ -40,6 +41,9 @@ type Type struct {
 	inner   []Type // one for an array or an optional; a union's members
 	fields  Fields
 	literal string // JSON
+	// A union's members again, with its literals as a set.
+	literals map[string]bool
+	others   []Type
 }
 
 // String is UTF-8 text.
@@ -73,7 +77,17 @@ func Array(element Type) Type { return Type{kind: kindArray, inner: []Type{eleme
 func Object(fields Fields) Type { return Type{kind: kindObject, fields: fields} }
 
 // Union is a value of any of the member types.
-func Union(members ...Type) Type { return Type{kind: kindUnion, inner: members} }
+func Union(members ...Type) Type {
+	union := Type{kind: kindUnion, inner: members, literals: make(map[string]bool)}
+	for _, member := range members {
+		if member.kind == kindLiteral {
+			union.literals[literalKey(gjson.Parse(member.literal))] = true
+		} else {
+			union.others = append(union.others, member)
+		}
+	}
+	return union
+}
 
 // Optional is t, null, or no value at all.
 func Optional(t Type) Type {
@@ -154,7 +168,7 @@ func (t Type) offers(k kind) bool {
 
 // mayBeAbsent reports whether a field of this type can be left out.
 func (t Type) mayBeAbsent() bool {
-	return t.kind == kindOptional || t.kind == kindUnion && slices.ContainsFunc(t.inner, Type.mayBeAbsent)
+	return t.kind == kindOptional || t.kind == kindUnion && slices.ContainsFunc(t.others, Type.mayBeAbsent)
 }
 
 func sortedNames[M ~map[string]V, V any](m M) []string { return slices.Sorted(maps.Keys(m)) }

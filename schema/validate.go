@@ -3,6 +3,7 @@ package schema
 import (
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -129,18 +130,19 @@ func (t Type) takes(value gjson.Result) bool {
 		_, err := base64.StdEncoding.DecodeString(value.Str)
 		return value.Type == gjson.String && err == nil
 	case kindLiteral:
-		if value.Type == gjson.Number && gjson.Parse(t.literal).Type == gjson.Number {
-			return document.ParseDecimal(value.Raw) == document.ParseDecimal(t.literal)
-		}
-		return value.Raw == t.literal
+		return literalKey(value) == literalKey(gjson.Parse(t.literal))
 	case kindUnion:
-		for _, member := range t.inner {
-			if member.match(value) == nil {
-				return true
-			}
-		}
-		return false
+		return t.literals[literalKey(value)] || slices.ContainsFunc(t.others, func(member Type) bool { return member.match(value) == nil })
 	default:
 		return false
 	}
+}
+
+// literalKey is the same for the same value, however a number is spelt.
+func literalKey(value gjson.Result) string {
+	if value.Type != gjson.Number {
+		return value.Raw
+	}
+	d := document.ParseDecimal(value.Raw)
+	return strconv.FormatBool(d.Negative) + d.Digits + "e" + strconv.FormatInt(d.Exponent, 10)
 }

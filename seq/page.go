@@ -22,6 +22,9 @@ type Page[T any] struct {
 // from the last row would then skip the rest. So a full page loses its last
 // commit, which the next query reads again.
 func WholeCommits[T any](rows []T, after Seq, limit int, commitOf func(T) Seq) (Page[T], error) {
+	if limit < 1 {
+		return Page[T]{Cursor: after}, errors.New("seq: give the limit that the query had, even if that was its default")
+	}
 	page := Page[T]{Rows: rows, Cursor: after, Drained: len(rows) < limit}
 	for !page.Drained && len(page.Rows) > 0 && commitOf(page.Rows[len(page.Rows)-1]) == commitOf(rows[len(rows)-1]) {
 		page.Rows = page.Rows[:len(page.Rows)-1]

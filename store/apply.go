@@ -12,6 +12,7 @@ package store
 
 import (
 	"fmt"
+	"slices"
 
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/batch"
@@ -68,6 +69,16 @@ func (fx *effects) reset(base *state) {
 	*fx = effects{state: *base, writes: fx.writes[:0], records: fx.records[:0]}
 }
 
+// isStorable is the last defence against a write that Badger would refuse, which
+// would stop every replica at each start. The limits on input keep well within it.
+func (fx *effects) isStorable() bool {
+	return !fx.cost.Exceeds(storableCost) && !slices.ContainsFunc(fx.writes, func(w write) bool { return len(w.key) > storableKeyBytes })
+}
+
+const storableKeyBytes = 60_000
+
+var storableCost = mutationLimit.Plus(kv.Cost{Bytes: 64 << 10, Entries: 16})
+
 // weight is the effects' share of a run: their writes and their records.
 func (fx *effects) weight() kv.Cost {
 	weight := fx.cost
@@ -121,6 +132,10 @@ func (s *Shard) apply(e Entry) ([]command.Outcome, error) {
 		outcomes[i] = evaluator{view: view, before: &s.state, fx: &fx, shard: s, term: e.Term}.evaluate(e.Commands[i])
 		if err := view.Err(); err != nil {
 			return nil, err
+		}
+		if !fx.isStorable() {
+			fx.reset(&s.state)
+			outcomes[i] = command.Outcome{Err: api.Errorf(api.TooLarge, "the command writes more than the store can take in one step")}
 		}
 		layer := s.active
 		if err := s.commit(&fx, e.Term); err != nil {

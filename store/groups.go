@@ -16,10 +16,6 @@ func (e evaluator) writeGroups(c *command.GroupWrite) command.Outcome {
 	for _, pair := range c.Pairs {
 		e.fx.set(groupsPrefix+pair.Key, pair.Value)
 	}
-	if e.fx.cost.Exceeds(mutationLimit) {
-		e.fx.reset(e.before)
-		return command.Outcome{Err: errMutationTooLarge()}
-	}
 	return command.Outcome{}
 }
 

@@ -52,6 +52,9 @@ func (m *mutation) reindex() *api.Error {
 			if from == to {
 				continue
 			}
+			if checkEntry(x, from) != nil { // an index that is being built never took it
+				from = query.Entry{}
+			}
 			// An index that is being built may hold another row's entry under this key.
 			if from.Key != "" && (!from.Exclusive || m.view.Get(prefix+from.Key) == c.ref) {
 				m.fx.delete(prefix + from.Key)

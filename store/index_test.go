@@ -111,3 +111,31 @@ func TestMutationOfTheMostEntriesFitsACheckpoint(t *testing.T) {
 	r.must(numbered(most))
 	testkit.Check(t, r.Checkpoint())
 }
+
+// Badger refuses a key of this size, even to delete it.
+func TestRowTooLargeForAnIndexCanBeMendedDuringItsBuild(t *testing.T) {
+	r := newReplica(t)
+	r.applySchema(notes)
+	r.must(inserts("huge", 2, 70<<10))
+	r.prepareSchema(`{tables: {notes: {commitOrdered: true, softDelete: true, indexes: {by_p: [p]}}}}`, false)
+	r.must(unsharded(op(command.Patch, "notes", "huge0", `{"p":"short"}`), op(command.Purge, "notes", "huge1", "")))
+	testkit.Check(t, r.Checkpoint())
+	if failure := r.finishSchema(); failure != "" {
+		t.Error(failure)
+	}
+	r.checkIndexes()
+}
+
+func TestCostlyConditionsAndSumsAreRefused(t *testing.T) {
+	r := newReplica(t)
+	r.applySchema(notes)
+	r.must(inserts("a", 1, 900<<10))
+	conditioned, summed := op(command.Delete, "notes", "a0", ""), op(command.Upsert, "notes", "b", "{}")
+	conditioned.If = `{"OR":[` + strings.Repeat(`{"q":1},`, 200) + `{}]}`
+	for i := range 2000 {
+		summed.Inc += fmt.Sprintf(`,"f%d":1e-999`, i)
+	}
+	summed.Inc = "{" + summed.Inc[1:] + "}"
+	r.refuses(api.TooLarge, unsharded(conditioned))
+	r.refuses(api.TooLarge, unsharded(summed))
+}

@@ -30,6 +30,8 @@ type mutation struct {
 	// handled counts each document that an op reads or makes, so that an
 	// oversized mutation is refused before it has used much memory or time.
 	handled int
+	// tested does the same for the work of conditions.
+	tested int
 }
 
 type rowName struct {

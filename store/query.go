@@ -1,7 +1,7 @@
 package store
 
 import (
-	"strings"
+	"math"
 
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/catalog"
@@ -52,8 +52,8 @@ func (req *QueryRequest) run(r reader) (QueryResult, error) {
 			r.view.Touched = touched // a transaction does not depend on an abandoned attempt
 		}
 	}
-	return QueryResult{}, api.Errorf(api.TooLarge, "table %q: the query reads more than %d rows or %d MiB beyond its page; add an index on [%s]",
-		table.Name, limits.ScanRows, limits.ScanBytes>>20, strings.Join(q.Advice(), ", "))
+	return QueryResult{}, api.Errorf(api.TooLarge, "table %q: the query reads more than %d rows or %d MiB beyond its page; %s",
+		table.Name, limits.ScanRows, limits.ScanBytes>>20, q.Remedy(table.Declared))
 }
 
 // search is one attempt at a plan.
@@ -78,19 +78,47 @@ func (s *search) run() bool {
 			sections = append(sections, query.Deleted)
 		}
 	}
+	var ranges []kv.Range
 	for _, section := range sections {
 		for _, keys := range s.plan.Ranges {
-			for key, value := range s.view.Scan(kv.Range{From: index + section + keys.From, To: index + section + keys.To, Reverse: s.plan.Reverse}) {
-				if s.spent.Entries++; s.spent.Exceeds(kv.Cost{Entries: s.most, Bytes: limits.PageBytes + limits.ScanBytes}) {
-					return false
-				}
-				if !s.visit(key, value) {
-					break
-				}
-			}
+			ranges = append(ranges, kv.Range{From: index + section + keys.From, To: index + section + keys.To, Reverse: s.plan.Reverse})
 		}
 	}
+	// Ranges that interleave are read in growing turns. The page then fills from all
+	// of them at once, and each stops near its true end.
+	turn := math.MaxInt
+	if s.plan.Interleaves() {
+		turn = s.Limit/len(ranges) + 2
+	}
+	for ; len(ranges) > 0; turn *= 2 {
+		var unfinished []kv.Range
+		for _, keys := range ranges {
+			if rest, more := s.read(keys, turn); s.isOverBudget() {
+				return false
+			} else if more {
+				unfinished = append(unfinished, rest)
+			}
+		}
+		ranges = unfinished
+	}
 	return true
+}
+
+func (s *search) isOverBudget() bool {
+	return s.spent.Exceeds(kv.Cost{Entries: s.most, Bytes: limits.PageBytes + limits.ScanBytes})
+}
+
+// read visits up to so many entries, and returns what is left to visit.
+func (s *search) read(keys kv.Range, entries int) (rest kv.Range, more bool) {
+	for key, value := range s.view.Scan(keys) {
+		if s.spent.Entries++; s.isOverBudget() || !s.visit(key, value) {
+			break
+		}
+		if entries--; entries == 0 {
+			return keys.After(key), true
+		}
+	}
+	return rest, false
 }
 
 // visit reports whether the rest of the range may still matter.
@@ -113,14 +141,14 @@ func (s *search) visit(key, value string) bool {
 		return true
 	}
 	kept := s.page.Admits(sortKey) && s.page.Add(sortKey, query.Hit{Position: position, Doc: found.render(s.table), Bytes: len(found.Doc), Commit: found.Commit})
-	return kept || !s.plan.InOrder
+	return kept || !s.plan.InOrder && !s.IsPast(&s.plan, position, s.page.Cutoff)
 }
 
 func (s *search) result() QueryResult {
 	hits, more := s.page.Hits()
 	plan := api.Plan{Index: s.plan.Index.Name, Ranges: len(s.plan.Ranges), Scan: s.plan.IsScan(), Sort: !s.plan.InOrder, RowsRead: s.spent.Entries}
 	if plan.Scan && s.Filters() || plan.Sort {
-		plan.SuggestedIndex = s.Advice()
+		plan.SuggestedIndex = s.Advice(s.table.Declared)
 	}
 	return QueryResult{hits, more, plan}
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
 	"slices"
@@ -68,8 +67,13 @@ func (w workload) run(ctx context.Context, r remote) (benchReport, error) {
 		return benchReport{}, err
 	}
 	defer sub.Close()
-	sub.seek(sub.ends)
+	sub.consume(benchTable, sub.ends)
 
+	// Rows take their padding from different places, so that it does not compress.
+	var noise []byte
+	for len(noise) < 1<<20+w.Bytes {
+		noise = append(noise, rand.Text()...)
+	}
 	report := benchReport{workload: w}
 	var acks, fromWrite, fromCommit []time.Duration
 	var received atomic.Int64
@@ -94,7 +98,7 @@ func (w workload) run(ctx context.Context, r remote) (benchReport, error) {
 	both.Go(func() (err error) {
 		defer stopReading()
 		began := time.Now()
-		if acks, err = w.write(ctx, r.Client, began); err != nil {
+		if acks, err = w.write(ctx, r.Client, string(noise), began); err != nil {
 			return err
 		}
 		report.Seconds = time.Since(began).Seconds()
@@ -106,10 +110,7 @@ func (w workload) run(ctx context.Context, r remote) (benchReport, error) {
 	if err := both.Wait(); err != nil {
 		return report, err
 	}
-	switch report.Mutations, report.Records = len(acks), len(fromWrite); {
-	case report.Mutations == 0:
-		return report, errors.New("nothing committed in that time; raise --duration")
-	case report.Records != report.Mutations*w.Rows:
+	if report.Mutations, report.Records = len(acks), len(fromWrite); report.Records != report.Mutations*w.Rows {
 		return report, fmt.Errorf("%d rows were acknowledged, but the consumer got %d", report.Mutations*w.Rows, report.Records)
 	}
 	report.PerSecond = float64(report.Mutations) / report.Seconds
@@ -118,14 +119,8 @@ func (w workload) run(ctx context.Context, r remote) (benchReport, error) {
 }
 
 // write returns the latency of each mutation.
-func (w workload) write(ctx context.Context, c *client.Client, began time.Time) ([]time.Duration, error) {
+func (w workload) write(ctx context.Context, c *client.Client, padding string, began time.Time) ([]time.Duration, error) {
 	const table = client.Table[benchDoc](benchTable)
-	// Rows take their padding from different places, so that it does not compress.
-	var noise []byte
-	for len(noise) < 1<<20+w.Bytes {
-		noise = append(noise, rand.Text()...)
-	}
-	padding := string(noise)
 	var issued atomic.Int64
 	acks := make([][]time.Duration, w.Clients)
 	clients, ctx := errgroup.WithContext(ctx)
@@ -136,7 +131,7 @@ func (w workload) write(ctx context.Context, c *client.Client, began time.Time) 
 				if w.Rate > 0 {
 					due = began.Add(time.Duration(issued.Add(1)-1) * time.Second / time.Duration(w.Rate))
 				}
-				if due.Sub(began) >= w.duration {
+				if due.Sub(began) >= w.duration && (w.Rate > 0 || len(acks[i]) > 0) {
 					return nil
 				}
 				time.Sleep(time.Until(due))

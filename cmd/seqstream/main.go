@@ -39,7 +39,7 @@ func rootCommand() *cobra.Command {
 	})
 	root.AddCommand(
 		devCommand(), serveCommand(), schemaCommand(), putCommand(), getCommand(), queryCommand(), tailCommand(),
-		clusterCommand(), benchCommand(), versionCommand(),
+		topicCommand(), groupCommand(), clusterCommand(), benchCommand(), versionCommand(),
 	)
 	return root
 }

@@ -52,6 +52,26 @@ func (p printer) table(rows ...string) {
 	_ = columns.Flush()
 }
 
+// printList prints items as a table, or as a JSON array.
+func printList[T any](p printer, items []T, heading string, row func(T) []string) error {
+	if p.asJSON {
+		return printJSON(p, items)
+	}
+	rows := []string{heading}
+	for _, item := range items {
+		rows = append(rows, strings.Join(row(item), "\t"))
+	}
+	p.table(rows...)
+	return nil
+}
+
+func cells(values ...any) (texts []string) {
+	for _, value := range values {
+		texts = append(texts, printable(fmt.Sprint(value)))
+	}
+	return texts
+}
+
 // printJSON prints value on one line.
 func printJSON[T any](p printer, value T) error {
 	text, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))

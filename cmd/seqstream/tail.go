@@ -2,16 +2,20 @@ package main
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
 	"strconv"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/document"
 )
 
 type tail struct {
@@ -36,7 +40,7 @@ exactly the commits after N.`,
 		Args:    takes(0, 1),
 	}
 	cmd.Flags().StringVar(&t.from, "from", "start", "where to begin: start, end, or an `OFFSET` in one shard")
-	cmd.Flags().Int32Var(&t.shard, "shard", -1, "read only this shard")
+	cmd.Flags().Int32Var(&t.shard, "shard", -1, "read only this shard, or this partition of an ordinary topic")
 	cmd.Flags().IntVarP(&t.limit, "limit", "n", 0, "stop after this many records")
 	cmd.Flags().BoolVar(&t.noFollow, "no-follow", false, "stop at what is committed now")
 	cmd.Flag("shard").DefValue = "0" // keeps the -1 out of the help
@@ -58,7 +62,7 @@ func (t tail) run(ctx context.Context, r remote) error {
 	if err != nil {
 		return err
 	}
-	if sub.seek(next); t.started != nil {
+	if sub.consume(t.topic, next); t.started != nil {
 		t.started()
 	}
 	drained := func(shard int32, offset int64) bool { return t.noFollow && offset >= sub.ends[shard] }
@@ -75,7 +79,7 @@ func (t tail) run(ctx context.Context, r remote) error {
 				continue
 			}
 			next[record.Partition] = record.Offset + 1
-			if err := r.printRecord(record); err != nil {
+			if err := r.printRecord(record, sub.ordinary); err != nil {
 				return err
 			}
 			if printed++; printed == t.limit {
@@ -86,33 +90,36 @@ func (t tail) run(ctx context.Context, r remote) error {
 	return nil
 }
 
-func (t tail) startingOffsets(sub *subscription) (map[int32]int64, error) {
-	offsets := maps.Clone(sub.starts)
+func (t tail) startingOffsets(sub *subscription) (offsets, error) {
+	from := maps.Clone(sub.starts)
 	if t.from == "end" {
-		offsets = maps.Clone(sub.ends)
+		from = maps.Clone(sub.ends)
 	}
-	if maps.DeleteFunc(offsets, func(shard int32, _ int64) bool { return t.shard != -1 && shard != t.shard }); len(offsets) == 0 {
+	if maps.DeleteFunc(from, func(shard int32, _ int64) bool { return t.shard != -1 && shard != t.shard }); len(from) == 0 {
 		return nil, fmt.Errorf("%s has the shards 0 to %d", t.topic, len(sub.ends)-1)
 	}
 	if t.from == "start" || t.from == "end" {
-		return offsets, nil
+		return from, nil
 	}
 	offset, err := strconv.ParseInt(t.from, 10, 64)
 	if err != nil {
 		return nil, fmt.Errorf("--from is start, end or an offset, not %q", t.from)
 	}
-	if len(offsets) > 1 {
+	if len(from) > 1 {
 		return nil, errors.New("each shard counts its own offsets; name one with --shard")
 	}
-	for shard := range offsets {
-		if offsets[shard] = offset; offset < sub.starts[shard] || offset > sub.ends[shard] {
+	for shard := range from {
+		if from[shard] = offset; offset < sub.starts[shard] || offset > sub.ends[shard] {
 			return nil, fmt.Errorf("shard %d of %s has the offsets %d to %d", shard, t.topic, sub.starts[shard], sub.ends[shard])
 		}
 	}
-	return offsets, nil
+	return from, nil
 }
 
-func (p printer) printRecord(record *kgo.Record) error {
+func (p printer) printRecord(record *kgo.Record, ordinary bool) error {
+	if ordinary {
+		return p.printOrdinary(record)
+	}
 	value := jsontext.Value("null")
 	if record.Value != nil {
 		value = record.Value
@@ -137,4 +144,35 @@ func (p printer) printRecord(record *kgo.Record) error {
 		out.Headers[h.Key] = string(h.Value)
 	}
 	return printJSON(p, out)
+}
+
+// printOrdinary shows bytes as text. In JSON, those that are not UTF-8 are in base64.
+func (p printer) printOrdinary(record *kgo.Record) error {
+	if !p.asJSON {
+		p.linef("%s", printable(strings.ToValidUTF8(fmt.Sprintf("partition %d  offset %d  %s  %s", record.Partition, record.Offset, record.Key, record.Value), "\uFFFD")))
+		return nil
+	}
+	var out, headers document.Object
+	out.Add("topic", document.Quote(record.Topic))
+	out.Add("partition", fmt.Sprint(record.Partition))
+	out.Add("offset", fmt.Sprint(record.Offset))
+	addBytes(&out, "key", record.Key)
+	addBytes(&out, "value", record.Value)
+	for _, h := range record.Headers {
+		addBytes(&headers, h.Key, h.Value)
+	}
+	out.Add("headers", headers.String())
+	p.linef("%s", printable(out.String()))
+	return nil
+}
+
+func addBytes(to *document.Object, name string, value []byte) {
+	switch {
+	case value == nil:
+		to.Add(name, "null")
+	case utf8.Valid(value):
+		to.Add(name, document.Quote(string(value)))
+	default:
+		to.Add(name+"Base64", document.Quote(base64.StdEncoding.EncodeToString(value)))
+	}
 }

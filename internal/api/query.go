@@ -45,9 +45,12 @@ type DraftRead struct {
 	// Transaction is random, and the same for all reads of one transaction.
 	Transaction string `json:"transaction"`
 	ShardKey    string `json:"shardKey,omitzero"`
-	Ops         Ops    `json:"ops,omitzero"`
-	Get         *Get   `json:"get,omitzero"`
-	Query       *Query `json:"query,omitzero"`
+	// Beside is a table that the transaction has used already. One of another kind
+	// is then refused here, and not only at the commit.
+	Beside string `json:"beside,omitzero"`
+	Ops    Ops    `json:"ops,omitzero"`
+	Get    *Get   `json:"get,omitzero"`
+	Query  *Query `json:"query,omitzero"`
 }
 
 // Get names a row inside a transaction.

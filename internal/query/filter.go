@@ -32,7 +32,14 @@ func ParseFilter(table schema.Table, where, stamp string) (Filter, *api.Error) {
 	return (&parser{table: table, stamp: stamp}).where(where)
 }
 
+// ParseCondition reads an op's "if". There the placeholder has no order: a
+// transaction's reads try the op before its value is known.
+func ParseCondition(table schema.Table, where, stamp string) (Filter, *api.Error) {
+	return (&parser{table: table, stamp: stamp, isCondition: true}).where(where)
+}
+
 type parser struct {
+	isCondition   bool
 	table         schema.Table
 	stamp         string
 	terms, values int
@@ -128,6 +135,8 @@ func (p *parser) compare(field *Field, operator string, operand gjson.Result) (s
 		return set{point(value)}, nil
 	case operator == "ne":
 		return set{{"", value}, {value + top, top}}, nil
+	case p.isCondition && document.HasPlaceholder(operand.Raw):
+		return nil, api.Errorf(api.Invalid, "the commit timestamp placeholder is not the current time; compare it with eq or ne, or give a timestamp")
 	case value == Null:
 		return nil, api.Errorf(api.Invalid, "null has no order; compare it with eq or ne")
 	}
@@ -169,22 +178,46 @@ func (p *parser) operand(field *Field, raw string) (string, *api.Error) {
 }
 
 // Holds reports whether the row satisfies f.
-func (f *Filter) Holds(row *Row) bool {
-	var scratch [64]byte
-	if f.field != nil && !f.values.has(f.field.Append(scratch[:0], row)) {
+func (f *Filter) Holds(row *Row) bool { return f.holds(&subject{row: row}) }
+
+// subject encodes each of a row's fields once, however many terms name it.
+type subject struct {
+	row    *Row
+	names  []string
+	values [][]byte
+}
+
+func (s *subject) value(field *Field) []byte {
+	at := slices.Index(s.names, field.Name)
+	if at < 0 {
+		at, s.names, s.values = len(s.names), append(s.names, field.Name), append(s.values, field.Append(nil, s.row))
+	}
+	return s.values[at]
+}
+
+func (f *Filter) holds(s *subject) bool {
+	if f.field != nil && !f.values.has(s.value(f.field)) {
 		return false
 	}
 	for i := range f.all {
-		if !f.all[i].Holds(row) {
+		if !f.all[i].holds(s) {
 			return false
 		}
 	}
 	for i := range f.any {
-		if f.any[i].Holds(row) {
+		if f.any[i].holds(s) {
 			return true
 		}
 	}
 	return len(f.any) == 0
+}
+
+// Terms counts the comparisons in f.
+func (f *Filter) Terms() (terms int) {
+	for range f.comparisons {
+		terms++
+	}
+	return terms
 }
 
 // comparisons yields each part of f that names a field.

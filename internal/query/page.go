@@ -29,6 +29,8 @@ type Page struct {
 	// cut is the lowest key that did not fit, and cutCommit that row's commit.
 	cut       string
 	cutCommit seq.Seq
+	// Cutoff is that row's position.
+	Cutoff Position
 }
 
 // NewPage returns an empty page.
@@ -51,7 +53,7 @@ func (p *Page) Add(key string, hit Hit) bool {
 
 func (p *Page) dropLast() {
 	key, hit, _ := p.hits.PopMax()
-	p.cut, p.cutCommit, p.bytes = key, hit.Commit, p.bytes-hit.Bytes
+	p.cut, p.cutCommit, p.Cutoff, p.bytes = key, hit.Commit, hit.Position, p.bytes-hit.Bytes
 }
 
 // Merge adds another shard's page. If that has more, nothing after its end is known.

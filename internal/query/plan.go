@@ -4,7 +4,7 @@ package query
 // filter is applied to every row anyway, so a poor plan is slow and never wrong.
 //
 // There are no statistics. Where one index narrows the rows best and another has
-// them in order, the shard tries both, with growing budgets.
+// them in order, the shard tries each, with growing budgets.
 
 import (
 	"cmp"
@@ -20,8 +20,8 @@ import (
 type Plan struct {
 	Index  *Index
 	Ranges []Range
-	// InOrder says that each range has its rows in the query's order, or in the
-	// opposite one with Reverse. The ranges may still interleave.
+	// InOrder says that each range has its rows in the query's order, when read
+	// backwards if Reverse is set. The ranges may still interleave.
 	InOrder, Reverse bool
 
 	// The leading columns that the ranges fix: all of them, and those that are
@@ -30,6 +30,8 @@ type Plan struct {
 	// narrows counts the fixed columns that say more than the scope does.
 	narrows       int
 	ranged, keyed bool
+	// sorted counts the leading terms of the order that each range follows.
+	sorted int
 }
 
 // IsScan reports whether the plan goes through all rows of its shard or shard key.
@@ -37,28 +39,30 @@ func (p *Plan) IsScan() bool {
 	return p.Index.Kind == Primary && p.narrows == 0 && !p.ranged && p.fixed < len(p.Index.columns)
 }
 
+// Interleaves reports whether the ranges are each in order, but not one after another.
+func (p *Plan) Interleaves() bool { return p.InOrder && p.skip > 0 && len(p.Ranges) > 1 }
+
 // Range is the keys of an index from From up to, but not including, To.
 type Range struct{ From, To string }
 
-// Plans returns the one or two plans that are worth trying, likeliest first.
+// Plans returns the few plans that are worth trying, likeliest first.
 func (q *Query) Plans(indexes []*Index) []Plan {
-	var all []Plan
-	for _, x := range indexes {
-		if !x.Partial || q.excludesNull(document.CommitSeq) {
-			all = append(all, q.assess(x))
-		}
-	}
-	slices.SortStableFunc(all, func(a, b Plan) int { return slices.Compare(b.merit(true), a.merit(true)) })
-	plans := []Plan{all[0]}
-	if inOrder := slices.IndexFunc(all, func(p Plan) bool { return p.InOrder }); inOrder > 0 {
-		plans = append(plans, all[inOrder])
-	} else if inOrder == 0 {
-		// A plan that is in order may still wade through other keys' rows.
-		rival := slices.MaxFunc(all, func(a, b Plan) int { return slices.Compare(a.merit(false), b.merit(false)) })
-		if rival.keyed && !all[0].keyed || rival.ranged && !all[0].ranged && rival.narrows == all[0].narrows {
-			plans = append(plans, rival)
-		} else if !all[0].keyed && q.ShardKey != "" {
-			plans = append(plans, q.assess(PrimaryOf(q.table)))
+	all := q.assessAll(indexes)
+	best := all[0]
+	plans := []Plan{best}
+	// Each rival is the best of those that are strong where that one is weak.
+	for _, isRival := range []func(Plan) bool{
+		func(p Plan) bool { return p.InOrder && !best.InOrder },
+		func(p Plan) bool { return p.keyed && !best.keyed },
+		func(p Plan) bool { return p.ranged && !best.ranged && p.narrows == best.narrows },
+		func(p Plan) bool { return p.sorted > best.sorted && !best.InOrder },
+		// Only a declared index has the tombstones out of the way.
+		func(p Plan) bool {
+			return q.table.SoftDelete && !q.IncludeDeleted && best.Index.Kind != Declared && p.Index.Kind == Declared && p.InOrder == best.InOrder
+		},
+	} {
+		if at := slices.IndexFunc(all, isRival); at >= 0 && !slices.ContainsFunc(plans, func(p Plan) bool { return p.Index == all[at].Index }) {
+			plans = append(plans, all[at])
 		}
 	}
 	for i := range plans {
@@ -67,16 +71,27 @@ func (q *Query) Plans(indexes []*Index) []Plan {
 	return plans
 }
 
+// assessAll returns a plan for each index that has the rows, best first.
+func (q *Query) assessAll(indexes []*Index) (all []Plan) {
+	for _, x := range indexes {
+		if !x.Partial || q.excludesNull(document.CommitSeq) {
+			all = append(all, q.assess(x))
+		}
+	}
+	slices.SortStableFunc(all, func(a, b Plan) int { return slices.Compare(b.merit(), a.merit()) })
+	return all
+}
+
 func (q *Query) excludesNull(name string) bool {
 	return !slices.ContainsFunc(q.branches, func(b branch) bool { return b[name] == nil || b[name].has([]byte(Null)) })
 }
 
 // merit ranks plans. The first number that differs decides.
-func (p *Plan) merit(orderCounts bool) []int {
+func (p *Plan) merit() []int {
 	point := (p.Index.Unique || p.Index.Kind == Primary) && p.fixed == len(p.Index.bounded())
 	one := map[bool]int{true: 1}
 	// With nothing else to go by, the rows themselves save a lookup each.
-	return []int{one[point], p.narrows, one[p.InOrder && orderCounts], one[p.ranged], one[p.keyed], -p.Index.own}
+	return []int{one[point], p.narrows, one[p.InOrder], one[p.ranged], one[p.keyed], p.sorted, -p.Index.own}
 }
 
 // reach says how many leading columns a branch fixes, and whether it bounds the next.
@@ -112,12 +127,11 @@ func (q *Query) assess(x *Index) Plan {
 			p.keyed = q.ShardKey != ""
 		}
 	}
-	for ; p.skip <= p.fixed; p.skip++ {
-		if p.Reverse, p.InOrder = q.follows(x.order(p.skip)); p.InOrder {
-			return p
+	for skip := range p.fixed + 1 {
+		if reverse, sorted := q.follows(x.order(skip)); sorted > p.sorted || sorted == len(q.Order) && !p.InOrder {
+			p.skip, p.Reverse, p.sorted, p.InOrder = skip, reverse, sorted, sorted == len(q.Order)
 		}
 	}
-	p.skip, p.Reverse = 0, false
 	return p
 }
 
@@ -127,32 +141,49 @@ func (x *Index) order(skip int) []Field {
 	return distinct(slices.Concat(x.columns[skip:], x.columns[x.own:]))
 }
 
-// follows reports whether rows that are sorted by the fields are in the query's
-// order, or in its reverse.
-func (q *Query) follows(fields []Field) (reverse, ok bool) {
+// follows returns how many leading terms of the query's order hold among rows that
+// are sorted by the fields, forwards or in reverse.
+func (q *Query) follows(fields []Field) (reverse bool, terms int) {
 	fields = slices.DeleteFunc(fields, func(f Field) bool { return q.pinned(f.Name) != "" })
-	terms := slices.DeleteFunc(slices.Clone(q.Order), func(t Term) bool { return q.pinned(t.Field) != "" })
-	for i, term := range terms[:min(len(terms), len(fields))] {
-		if term != (Term{fields[i].Name, terms[0].Descending}) {
-			return false, false
+	matched := 0
+	for i, term := range q.Order {
+		switch {
+		case matched == len(fields): // they name a row, so no later term matters
+		case q.pinned(term.Field) != "":
+		case term.Field != fields[matched].Name || matched > 0 && term.Descending != reverse:
+			return reverse, i * min(matched, 1)
+		default:
+			matched, reverse = matched+1, term.Descending
 		}
 	}
-	return len(terms) > 0 && terms[0].Descending, true
+	return reverse, len(q.Order)
 }
 
 // Complete makes the order total, so that a cursor can name a place in it. Ties
-// are broken as the best index breaks them, or else by _id.
+// are broken as the best index breaks them, or else by _id. An index counts only if
+// that adds no field that moves a row forward with each write: a caller who updates
+// the rows while paging would never come to an end.
 func (q *Query) Complete(indexes []*Index) {
 	rest, descending := []Field{idField, shardKeyOf(q.table)}, len(q.Order) > 0 && q.Order[len(q.Order)-1].Descending
-	for _, p := range slices.Backward(q.Plans(indexes)) {
-		if p.InOrder {
-			rest, descending = p.Index.order(p.skip), p.Reverse
+	for _, p := range q.assessAll(indexes) {
+		order := p.Index.order(p.skip)
+		if p.InOrder && !slices.ContainsFunc(order, func(f Field) bool {
+			return (f.IsTimestamp || f.Name == document.CommitSeq) && q.uses(func(used *Field, _ set) bool { return used.Name == f.Name }) == ""
+		}) {
+			rest, descending = order, p.Reverse
+			break
 		}
 	}
 	q.sortBy = distinct(slices.Concat(q.sortBy, rest))
 	for _, field := range q.sortBy[len(q.Order):] {
 		q.Order = append(q.Order, Term{field.Name, descending})
 	}
+}
+
+// IsPast reports whether a row at position, and so the rest of its range, comes
+// after a row at limit.
+func (q *Query) IsPast(p *Plan, position, limit Position) bool {
+	return p.sorted > 0 && q.SortKey(position[:p.sorted]) > q.SortKey(limit[:p.sorted])
 }
 
 func (q *Query) ranges(p *Plan) (ranges []Range) {
@@ -220,48 +251,21 @@ func (b branch) prefixes(columns []Field) []string {
 // cursor's own row.
 func (q *Query) afterCursor(p *Plan) interval {
 	var key strings.Builder
-	for _, column := range p.Index.bounded()[p.skip:] {
+	hasNull := slices.ContainsFunc(p.Index.columns[:p.skip], func(column Field) bool { return q.pinned(column.Name) == Null })
+	for i, column := range p.Index.columns[p.skip:] {
 		value := q.pinned(column.Name)
-		if at := slices.IndexFunc(q.Order, func(t Term) bool { return t.Field == column.Name }); at >= 0 && len(q.After) > 0 {
+		if at := slices.IndexFunc(q.Order, func(t Term) bool { return t.Field == column.Name }); at >= 0 && at < p.sorted && len(q.After) > 0 {
 			value = cmp.Or(value, string(q.After[at]))
 		}
-		if value == "" || !p.InOrder || len(q.After) == 0 {
+		// In a unique index, only the keys with a null go on to name their rows.
+		if value == "" || p.sorted == 0 || len(q.After) == 0 || p.skip+i >= len(p.Index.bounded()) && !hasNull {
 			break
 		}
 		key.WriteString(value)
+		hasNull = hasNull || value == Null
 	}
 	if p.Reverse {
 		return interval{"", key.String() + top}
 	}
 	return interval{key.String(), top}
-}
-
-// Advice returns the fields of an index that would serve the query: those that
-// it fixes, and then those that it sorts by, or one that it bounds.
-func (q *Query) Advice() (fields []string) {
-	if len(q.branches) == 0 {
-		return nil
-	}
-	var fixed, ranged, sorted []string
-	for _, name := range slices.Sorted(maps.Keys(q.branches[0])) {
-		switch {
-		case name == keyField.Name || name == document.DeletedAt && !q.IncludeDeleted:
-		case !slices.ContainsFunc(q.branches, func(b branch) bool { return b[name] == nil || !b[name].isPoints() }):
-			fixed = append(fixed, name)
-		default:
-			ranged = append(ranged, name)
-		}
-	}
-	for _, term := range q.Order {
-		if term.Field != keyField.Name && term.Field != document.ID && !slices.Contains(fixed, term.Field) {
-			sorted = append(sorted, term.Field)
-		}
-	}
-	if len(sorted) == 0 {
-		sorted = ranged[:min(len(ranged), 1)]
-	}
-	if fields = append(fixed, sorted...); len(fields) == 0 {
-		return []string{document.ID}
-	}
-	return fields
 }

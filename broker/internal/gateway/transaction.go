@@ -98,6 +98,9 @@ func (r *request) planDraft(c *catalog.Catalog, in *api.DraftRead) (d draftRead,
 	if m.readScope, bad = r.planDraftRead(c, in, &d); bad == nil {
 		bad = r.route(c, in.ShardKey, m)
 	}
+	if other, ok := c.Table(in.Beside); ok && bad == nil && (route.PlacementOf(other.Table) == route.Global) != (m.Scope.Placement == route.Global) {
+		bad = api.Errorf(api.CrossShard, "the transaction has used table %q; global tables cannot mix with others", in.Beside)
+	}
 	d.Mutation = m.Mutation
 	return d, bad
 }

@@ -30,6 +30,16 @@ func Prefix(prefix string) Range {
 // Contains reports whether key is in r.
 func (r Range) Contains(key string) bool { return r.From <= key && key < r.To }
 
+// After returns the part of r that a scan has left once it has reached key.
+func (r Range) After(key string) Range {
+	if r.Reverse {
+		r.To = key
+	} else {
+		r.From = key + "\x00"
+	}
+	return r
+}
+
 // through returns the part of r that a scan has covered once it reaches key.
 func (r Range) through(key string) Range {
 	if r.Reverse {

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"example.com/seqstream/internal/suggest"
+)
+
+// admin is what a command on topics or groups works with. It uses the Kafka port,
+// as any other tool would.
+type admin struct {
+	*kadm.Client
+	kafka *kgo.Client
+	printer
+}
+
+// dialKafka learns the Kafka addresses through HTTP.
+func (r remote) dialKafka(ctx context.Context) (admin, error) {
+	cluster, err := r.Cluster(ctx)
+	if err != nil {
+		return admin{}, err
+	}
+	var seeds []string
+	for _, node := range cluster.Nodes {
+		if node.Up {
+			seeds = append(seeds, node.Kafka)
+		}
+	}
+	kafka, err := kgo.NewClient(kgo.SeedBrokers(seeds...), kgo.ClientID("seqstream-cli"),
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.MetadataMinAge(250*time.Millisecond))
+	return admin{kadm.NewClient(kafka), kafka, r.printer}, err
+}
+
+func onKafka(cmd *cobra.Command, run func(ctx context.Context, a admin, args []string) error) *cobra.Command {
+	return onCluster(cmd, func(ctx context.Context, r remote, args []string) error {
+		a, err := r.dialKafka(ctx)
+		if err != nil {
+			return err
+		}
+		defer a.Close()
+		return run(ctx, a, args)
+	})
+}
+
+// refusal prefers the broker's own words to the general text of its code.
+func refusal(err error, message string) error {
+	if _, coded := errors.AsType[*kerr.Error](err); coded && message != "" {
+		return errors.New(message)
+	}
+	return err
+}
+
+// topic returns a topic that exists.
+func (a admin) topic(ctx context.Context, name string) (kadm.TopicDetail, error) {
+	topics, err := a.ListTopics(ctx)
+	if err != nil {
+		return kadm.TopicDetail{}, fmt.Errorf("reach the Kafka port: %w", err)
+	}
+	if !topics.Has(name) {
+		return kadm.TopicDetail{}, fmt.Errorf("there is no topic %q, and a table has one only if it is commitOrdered%s", name, suggest.Closest(name, topics.Names()))
+	}
+	return topics[name], nil
+}
+
+// offsets holds one for each partition of a topic.
+type offsets map[int32]int64
+
+func (a admin) bounds(ctx context.Context, topic string) (starts, ends offsets, err error) {
+	if starts, err = offsetsOf(a.ListStartOffsets(ctx, topic)); err == nil {
+		ends, err = offsetsOf(a.ListEndOffsets(ctx, topic))
+	}
+	return starts, ends, err
+}
+
+func offsetsOf(listed kadm.ListedOffsets, err error) (offsets, error) {
+	if err = cmp.Or(err, listed.Error()); err != nil {
+		return nil, fmt.Errorf("list offsets: %w", err)
+	}
+	found := make(offsets)
+	listed.Each(func(o kadm.ListedOffset) { found[o.Partition] = o.Offset })
+	return found, nil
+}
+
+// consume starts to read each partition at its offset.
+func (a admin) consume(topic string, from offsets) {
+	partitions := make(map[int32]kgo.Offset)
+	for partition, offset := range from {
+		partitions[partition] = kgo.NewOffset().At(offset)
+	}
+	a.kafka.AddConsumePartitions(map[string]map[int32]kgo.Offset{topic: partitions})
+}
+
+// poll returns the next records, or none once ctx has ended.
+func (a admin) poll(ctx context.Context) ([]*kgo.Record, error) {
+	fetches := a.kafka.PollFetches(ctx)
+	if failures := fetches.Errors(); len(failures) > 0 && ctx.Err() == nil {
+		return nil, fmt.Errorf("read partition %d of %s: %w", failures[0].Partition, failures[0].Topic, failures[0].Err)
+	}
+	return fetches.Records(), nil
+}
+
+// done reports a change that has been made.
+func (p printer) done(format string, args ...any) error {
+	message := fmt.Sprintf(format, args...)
+	if p.asJSON {
+		return printJSON(p, map[string]string{"done": message})
+	}
+	p.linef("%s", printable(message))
+	return nil
+}
