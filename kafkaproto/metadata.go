@@ -22,14 +22,16 @@ const refreshTimeout = time.Second
 func (s *Server) freshTopics(ctx context.Context) (_ *topic.Directory, sure bool) {
 	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
 	defer cancel()
-	sure = s.cluster.Refresh(ctx) == nil
+	if sure = s.cluster.Refresh(ctx) == nil; sure {
+		s.caughtUp.Store(true)
+	}
 	return s.cluster.Topics(), sure
 }
 
 func (c *conn) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) error {
 	all, wanted := req.Topics == nil || req.Version == 0 && len(req.Topics) == 0, distinctRefs(req.Topics)
 	topics, sure := c.cluster.Topics(), true
-	if all || slices.ContainsFunc(wanted, func(ref TopicRef) bool { return ref.In(topics) == nil }) {
+	if all || !c.caughtUp.Load() || slices.ContainsFunc(wanted, func(ref TopicRef) bool { return ref.In(topics) == nil }) {
 		topics, sure = c.freshTopics(ctx)
 	}
 	if all {

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -22,11 +23,13 @@ type Server struct {
 	groups  Coordinator
 	options Options
 	apis    []endpoint
+	// Until caughtUp, the node's topics may be those of its last run.
+	caughtUp atomic.Bool
 }
 
 // NewServer returns a server of a cluster's topics and groups.
 func NewServer(cluster Cluster, groups Coordinator, options Options) *Server {
-	return &Server{cluster, groups, options, apis()}
+	return &Server{cluster: cluster, groups: groups, options: options, apis: apis()}
 }
 
 // Serve takes connections until ctx ends. It then closes the listener, and

@@ -42,7 +42,7 @@ func (q *Query) Advice(indexes []*Index) (fields []string) {
 	if len(sorted) == 0 {
 		sorted = ranged[:min(len(ranged), 1)]
 	}
-	if fields = append(fixed, sorted...); len(fields) == 0 {
+	if fields = slices.Concat(fixed, sorted); len(fields) == 0 {
 		fields = []string{document.ID}
 	}
 	if slices.ContainsFunc(indexes, func(x *Index) bool {

@@ -3,6 +3,7 @@ package group
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"example.com/seqstream/internal/catalog"
@@ -50,23 +51,26 @@ func assignUniformly(members []*subscriber, sizes map[catalog.ID]int32) {
 		}
 		m.Target = nil
 	}
-	// The first pass only places what has no owner. Each later move makes the loads
-	// more even, so they come to an end.
-	ids := slices.Sorted(maps.Keys(sizes))
-	for pass, moved := 0, true; moved || pass < 2; pass++ {
-		moved = false
-		for _, id := range ids {
+	// spread places what has no owner, and relieves those with more than most.
+	spread := func(most int) (moved bool) {
+		for _, id := range slices.Sorted(maps.Keys(sizes)) {
 			takers := subscribersOf(id, members)
 			for index := range sizes[id] {
 				p := partitionOf(id, index)
 				lightest := slices.MinFunc(takers, func(a, b *subscriber) int { return loads[a] - loads[b] })
-				if owner := owners[p]; owner == nil || pass > 0 && loads[owner] > loads[lightest]+1 {
+				if owner := owners[p]; owner == nil || loads[owner] > max(most, loads[lightest]+1) {
 					loads[owner]--
 					loads[lightest]++
 					owners[p], moved = lightest, true
 				}
 			}
 		}
+		return moved
+	}
+	spread(math.MaxInt)
+	// Nobody goes below a fair share at first, or they would be given others' later.
+	spread((len(owners) + len(members) - 1) / max(len(members), 1))
+	for spread(0) { // each move makes the loads more even, so they come to an end
 	}
 	for _, p := range slices.Sorted(maps.Keys(owners)) {
 		owners[p].Target = append(owners[p].Target, p)

@@ -46,9 +46,10 @@ func (c *Coordinator) Join(ctx context.Context, from kafkaproto.Client, req *kms
 		return g.Classic.join(&g.effects, now, joinRequest{offer, req.ProtocolType, req.Version, freshID})
 	})
 	var got joined
-	if code == kerr.MemberIDRequired.Code {
+	switch code {
+	case kerr.MemberIDRequired.Code:
 		resp.MemberID = freshID
-	} else if code == 0 {
+	case 0:
 		code = await(ctx, promised, &got)
 	}
 	if code == 0 {
