@@ -3,21 +3,75 @@
 package integration
 
 import (
-	"flag"
+	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"strconv"
+	"slices"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
+
+	"github.com/gofrs/flock"
 
 	"example.com/seqstream/internal/testkit"
 )
 
-var (
-	schemaFile    = flag.String("schema", "", "schema `FILE` for TestEveryClientReadsTheSameRecords")
-	mutationsFile = flag.String("mutations", "", "JSON Lines `FILE` of inserts with idempotency keys, for the same test")
+// kafkaClient is a row of the matrix. testdata/clients has its driver, and
+// describes the protocol that all drivers speak.
+type kafkaClient struct {
+	name string
+	// driver is a command, in which $BUILT, $CACHE and $JARS are expanded.
+	driver string
+	// consuming, cooperating and acknowledged are the settings, if any are needed, to
+	// consume, to rebalance incrementally, and to have a broker answer a write.
+	consuming, cooperating, acknowledged string
+	// lacks names the features and codecs that the client does not have.
+	lacks []string
+}
+
+const (
+	javaDriver   = "java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -cp $BUILT:$JARS Driver" // the flags halve the cost of a start
+	pythonDriver = "$CACHE/venv/bin/python -B testdata/clients/python/"
+	sticky       = "partition.assignment.strategy=cooperative-sticky"
 )
+
+// sameProducer spares a row the tests of a producer that the row before it has.
+var sameProducer = []string{"produce", "refusal", "transactions"}
+
+var kafkaClients = []kafkaClient{
+	{name: "java", driver: javaDriver, cooperating: sticky},
+	{name: "java_848", driver: javaDriver, consuming: "group.protocol=consumer", lacks: sameProducer},
+	{name: "kcat", driver: pythonDriver + "drive_kcat.py", cooperating: sticky},
+	{name: "confluent_kafka", driver: pythonDriver + "drive_confluent.py", cooperating: sticky},
+	{name: "confluent_kafka_848", driver: pythonDriver + "drive_confluent.py", consuming: "group.protocol=consumer", lacks: sameProducer},
+	{name: "kafka_python", driver: pythonDriver + "drive_kafka_python.py", cooperating: sticky},
+	{name: "aiokafka", driver: pythonDriver + "drive_aiokafka.py", lacks: []string{"cooperative"}},
+	{name: "kafkajs", driver: "env NODE_PATH=$CACHE/node_modules node testdata/clients/kafkajs.js", lacks: []string{"groupless", "cooperative", "static", "snappy", "lz4", "zstd"}},
+	{name: "franz_go", driver: "$BUILT/clients franz-go"},
+	{name: "sarama", driver: "$BUILT/clients sarama", cooperating: sticky},
+	{name: "kafka_go", driver: "$BUILT/clients kafka-go", acknowledged: "acks=-1", lacks: []string{"cooperative", "static", "transactions"}},
+}
+
+func (k kafkaClient) has(feature string) bool { return !slices.Contains(k.lacks, feature) }
+
+// withEveryClient runs a subtest for each client that has the feature, all at
+// once. They mostly wait for heartbeats, so t.Parallel's limit would waste minutes.
+func withEveryClient(t *testing.T, feature string, test func(*testing.T, kafkaClient)) {
+	t.Run(feature, func(t *testing.T) {
+		var subtests sync.WaitGroup
+		for _, k := range kafkaClients {
+			if k.has(feature) {
+				subtests.Go(func() { t.Run(k.name, func(t *testing.T) { test(t, k) }) })
+			}
+		}
+		subtests.Wait()
+	})
+}
 
 func javaClassPath(tb testing.TB) string {
 	listing := filepath.Join(tb.TempDir(), "classpath")
@@ -25,93 +79,167 @@ func javaClassPath(tb testing.TB) string {
 	return string(testkit.Must(os.ReadFile(listing))(tb))
 }
 
-// followWithEveryClient is follow for each client that is to be tested.
-func (c *cluster) followWithEveryClient() map[string]func(records int) *feed {
-	const topic = "seqstream.changes"
-	brokers := strings.Join(c.kafka, ",")
-	return map[string]func(int) *feed{
-		"franz-go": c.follow(),
-		"kcat":     c.followWith("kcat", "-C", "-u", "-q", "-E", "-b", brokers, "-t", topic, "-o", "beginning", "-f", `record\t%p\t%o\t%k\t%h\t%s\n`),
-		"Java":     c.followWith("java", "-cp", javaClassPath(c.tb), "testdata/Consume.java", brokers, topic),
+// driverPaths has the variables of kafkaClient.driver, once the clients are installed.
+var driverPaths map[string]string
+
+// installClients keeps the libraries in the user's cache, where the installers
+// leave them alone while they match the pins. The drivers are built for each run.
+func installClients(tb testing.TB) {
+	if driverPaths != nil {
+		return
+	}
+	built, cache := filepath.Dir(binary), filepath.Join(testkit.Must(os.UserCacheDir())(tb), "seqstream", "clients")
+	testkit.Check(tb, os.MkdirAll(cache, 0o700))
+	lock := flock.New(filepath.Join(cache, "lock"))
+	testkit.Check(tb, lock.Lock())
+	defer lock.Close()
+
+	pip := filepath.Join(cache, "venv", "bin", "pip")
+	if _, err := os.Stat(pip); err != nil {
+		run(tb, "", "python3", "-m", "venv", filepath.Join(cache, "venv"))
+	}
+	run(tb, "", pip, "install", "--requirement", "testdata/clients/python/requirements.txt")
+	run(tb, "", "cp", "testdata/clients/package.json", cache)
+	run(tb, "", "npm", "install", "--prefix", cache, "--prefer-offline", "--no-audit", "--no-package-lock", "--ignore-scripts")
+	jars := javaClassPath(tb)
+	run(tb, "", "javac", "-cp", jars, "-d", built, "testdata/clients/Driver.java")
+	run(tb, "", "go", "build", "-C", "testdata/clients/go", "-buildvcs=false", "-o", filepath.Join(built, "clients"))
+	driverPaths = map[string]string{"BUILT": built, "CACHE": cache, "JARS": jars}
+}
+
+// driver is a running driver.
+type driver struct {
+	input io.WriteCloser
+	// exited is closed once failure is set.
+	exited  chan struct{}
+	failure error
+
+	mu      sync.Mutex
+	partial []byte
+	said    driverReport
+}
+
+// driverReport is what a driver has said.
+type driverReport struct {
+	// records and outcomes hold the lines that the test has yet to take.
+	records, outcomes []string
+	owned             map[string]bool
+	revocations       int
+}
+
+// drive starts a client's driver, which is killed if it outlives the test.
+func (c *cluster) drive(tb testing.TB, k kafkaClient, command, topic string, settings ...string) *driver {
+	tb.Helper()
+	args := strings.Fields(k.driver)
+	for i, arg := range args {
+		args[i] = os.Expand(arg, func(name string) string { return driverPaths[name] })
+	}
+	settings = strings.Fields(strings.Join(settings, " "))
+	args = slices.Concat(args, []string{command, topic, "bootstrap.servers=" + strings.Join(c.kafka, ",")}, settings)
+
+	cmd := exec.CommandContext(tb.Context(), args[0], args[1:]...)
+	d := &driver{input: testkit.Must(cmd.StdinPipe())(tb), exited: make(chan struct{}), said: driverReport{owned: make(map[string]bool)}}
+	cmd.Stdout, cmd.Stderr = d, testkit.Transcript(tb, fmt.Sprint(k.name, " ", command, " ", settings))
+	// kcat is its driver's child, and must go with it.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	testkit.Check(tb, cmd.Start())
+	go func() {
+		d.failure = cmd.Wait()
+		close(d.exited)
+	}()
+	tb.Cleanup(func() { <-d.exited })
+	return d
+}
+
+// Write takes the driver's output.
+func (d *driver) Write(output []byte) (int, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for piece := range strings.Lines(string(output)) {
+		text, whole := strings.CutSuffix(piece, "\n")
+		if d.partial = append(d.partial, text...); whole {
+			d.said.add(string(d.partial))
+			d.partial = nil
+		}
+	}
+	return len(output), nil
+}
+
+func (r *driverReport) add(line string) {
+	switch kind, rest, _ := strings.Cut(line, "\t"); kind {
+	case "record":
+		r.records = append(r.records, rest)
+	case "assigned":
+		for partition := range strings.FieldsSeq(rest) {
+			r.owned[partition] = true
+		}
+	case "revoked":
+		for partition := range strings.FieldsSeq(rest) {
+			delete(r.owned, partition)
+			r.revocations++
+		}
+	default:
+		r.outcomes = append(r.outcomes, line)
 	}
 }
 
-// followWith starts a program that prints a line for each record.
-func (c *cluster) followWith(program string, args ...string) func(records int) *feed {
-	var output testkit.Buffer
-	start(c.tb, &output, testkit.Transcript(c.tb, program), program, args...)
-	return func(records int) *feed {
-		return awaitFeed(c.tb, records, func() *feed {
-			f := new(feed)
-			for line := range strings.Lines(output.String()) {
-				if line, whole := strings.CutSuffix(line, "\n"); whole {
-					f.addLine(strings.Split(line, "\t"))
-				}
-			}
-			return f
-		})
+// takeRecords returns the records that were consumed since the last call.
+func (d *driver) takeRecords() (records []string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	records, d.said.records = d.said.records, nil
+	return records
+}
+
+// assignment returns a member's partitions, and how many it has ever given up.
+func (d *driver) assignment() (owned []string, revocations int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Sorted(maps.Keys(d.said.owned)), d.said.revocations
+}
+
+// mustRun ends the test if the driver has exited, so that no wait is sat out in vain.
+func (d *driver) mustRun(tb testing.TB) {
+	tb.Helper()
+	select {
+	case <-d.exited:
+		tb.Fatalf("the driver exited by itself: %v", d.failure)
+	default:
 	}
 }
 
-func (f *feed) addLine(fields []string) {
-	shard, _ := strconv.ParseInt(fields[1], 10, 32)
-	offset, _ := strconv.ParseInt(fields[2], 10, 64)
-	f.add(int32(shard), offset, fields[3], fields[5], func(name string) string {
-		_, after, _ := strings.Cut(","+fields[4], ","+name+"=")
-		value, _, _ := strings.Cut(after, ",")
-		return value
+// send has a producer write a record for each key.
+func (d *driver) send(keys ...string) *driver {
+	fmt.Fprintln(d.input, strings.Join(keys, " ")) // this fails only if the driver has gone, which outcome reports
+	return d
+}
+
+// outcome waits for a producer's next verdict.
+func (d *driver) outcome(tb testing.TB) (outcome string) {
+	tb.Helper()
+	testkit.Eventually(tb, func() error {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if len(d.said.outcomes) == 0 {
+			d.mustRun(tb)
+			return errors.New("the producer has neither sent nor failed")
+		}
+		outcome, d.said.outcomes = d.said.outcomes[0], d.said.outcomes[1:]
+		return nil
 	})
+	return outcome
 }
 
-func sampleMutations() string {
-	var lines strings.Builder
-	for i := range 400 {
-		ops := make([]string, 1+i%12)
-		for row := range ops {
-			ops[row] = fmt.Sprintf(`{"op":"insert","table":"rows","doc":{"key":"k%d","city":"São Paulo","at":{"$commitTs":true}}}`, i%59)
-		}
-		fmt.Fprintf(&lines, `{"idempotencyKey":"m%d","ops":[%s]}`+"\n", i, strings.Join(ops, ","))
-	}
-	return lines.String()
-}
-
-func TestEveryClientReadsTheSameRecords(t *testing.T) {
-	schemaText, mutations := loadSchema, sampleMutations()
-	if *schemaFile != "" {
-		schemaText, mutations = string(testkit.Must(os.ReadFile(*schemaFile))(t)), string(testkit.Must(os.ReadFile(*mutationsFile))(t))
-	}
-	c, lines, records := startCluster(t, 3, schemaText), strings.Count(mutations, "\n"), strings.Count(mutations, `"op":"insert"`)
-	for _, want := range []string{"%d committed, 0 already committed, 0 failed\n", "0 committed, %d already committed, 0 failed\n"} {
-		if got := c.cli(mutations, "put"); got != fmt.Sprintf(want, lines) {
-			t.Fatalf("put printed %q", got)
-		}
-	}
-	stored := c.read()
-	history{feed: stored}.check(t)
-	for name, consumed := range c.followWithEveryClient() {
-		got := consumed(records)
-		if t.Logf("%s read %d records", name, got.size()); got.size() != records || !got.equal(stored) {
-			t.Errorf("%s did not read the %d records that were written", name, records)
-		}
-	}
-}
-
-func TestEveryClientFollowsThroughLeaderKills(t *testing.T) {
-	c := startCluster(t, 3, loadSchema)
-	consumers, l := c.followWithEveryClient(), c.startLoad(2, 10)
-	for _, consumed := range consumers {
-		consumed(1)
-	}
-	for shard := range 3 {
-		leader := c.leader(shard)
-		c.kill(leader)
-		l.advance(50)
-		c.resume(leader)
-		c.settle()
-	}
-	acks, records := l.stop()
-	for name, consumed := range consumers {
-		got := consumed(records)
-		t.Run(name, func(t *testing.T) { history{acks, got}.check(t) })
+// stop has the driver close its client, which commits and leaves its group.
+func (d *driver) stop(tb testing.TB) {
+	tb.Helper()
+	d.mustRun(tb)
+	testkit.Check(tb, d.input.Close())
+	select {
+	case <-d.exited:
+		testkit.Check(tb, d.failure)
+	case <-testkit.Context(tb).Done():
+		tb.Fatal("the client does not close")
 	}
 }

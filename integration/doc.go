@@ -2,5 +2,6 @@
 // real faults, all on loopback.
 //
 // Tests that need more than Go have the build tag "external". They use kcat,
-// Java with Maven, and PostgreSQL; .ci/run installs what its tests need.
+// Java with Maven, Python, Node.js with npm, and PostgreSQL; .ci/run installs
+// what its tests need. The tests fetch the Kafka clients' libraries themselves.
 package integration

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/IBM/sarama"
+)
+
+type saramaDriver job
+
+func (d saramaDriver) join(ctx context.Context) {
+	config := sarama.NewConfig()
+	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	if id := d.settings["group.instance.id"]; id != "" {
+		config.Consumer.Group.InstanceId = id
+		config.Consumer.Group.Session.Timeout = 45 * time.Second // a busy machine may not restart a member in the default 10 s
+	}
+	if d.settings["partition.assignment.strategy"] != "" {
+		config.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{sarama.NewBalanceStrategyCooperativeSticky()}
+	}
+	group := must(sarama.NewConsumerGroup(d.brokers, d.settings["group.id"], config))
+	for ctx.Err() == nil {
+		if err := group.Consume(ctx, []string{d.topic}, d); ctx.Err() == nil {
+			check(err)
+		}
+	}
+	check(group.Close())
+}
+
+func (saramaDriver) Setup(sarama.ConsumerGroupSession) error   { return nil }
+func (saramaDriver) Cleanup(sarama.ConsumerGroupSession) error { return nil }
+
+func (d saramaDriver) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
+	say("assigned", claim.Partition())
+	defer say("revoked", claim.Partition())
+	for m := range claim.Messages() {
+		d.say(m)
+		session.MarkMessage(m, "")
+	}
+	return nil
+}
+
+func (saramaDriver) say(m *sarama.ConsumerMessage) {
+	sayRecord(int(m.Partition), m.Offset, m.Timestamp, m.Key, m.Value, m.Headers, func(h *sarama.RecordHeader) string { return string(h.Key) + "=" + string(h.Value) })
+}
+
+func (d saramaDriver) seek(ctx context.Context, since time.Time) {
+	client := must(sarama.NewClient(d.brokers, sarama.NewConfig()))
+	consumer := must(sarama.NewConsumerFromClient(client))
+	var readers sync.WaitGroup
+	for _, partition := range must(client.Partitions(d.topic)) {
+		reader := must(consumer.ConsumePartition(d.topic, partition, must(client.GetOffset(d.topic, partition, since.UnixMilli()))))
+		context.AfterFunc(ctx, reader.AsyncClose)
+		readers.Go(func() {
+			for m := range reader.Messages() {
+				d.say(m)
+			}
+		})
+	}
+	readers.Wait()
+	check(client.Close())
+}
+
+func (d saramaDriver) producer() (send func([]string) error, finish func() error, err error) {
+	config := sarama.NewConfig()
+	config.Producer.Return.Successes = true // a SyncProducer insists
+	if acks := d.settings["acks"]; acks != "" {
+		config.Producer.RequiredAcks = sarama.RequiredAcks(must(strconv.Atoi(acks)))
+	}
+	if codec := d.settings["compression.type"]; codec != "" {
+		check(config.Producer.Compression.UnmarshalText([]byte(codec)))
+	}
+	if id := d.settings["transactional.id"]; id != "" {
+		config.Producer.Transaction.ID = id
+		config.Producer.Idempotent, config.Producer.RequiredAcks, config.Net.MaxOpenRequests = true, sarama.WaitForAll, 1
+	}
+	producer, err := sarama.NewSyncProducer(d.brokers, config)
+	if err != nil {
+		return nil, nil, err
+	}
+	return func(keys []string) error {
+		var messages []*sarama.ProducerMessage
+		for _, key := range keys {
+			messages = append(messages, &sarama.ProducerMessage{Topic: d.topic, Key: sarama.StringEncoder(key), Value: sarama.ByteEncoder(valueOf(key))})
+		}
+		err := producer.SendMessages(messages)
+		if each, ok := errors.AsType[sarama.ProducerErrors](err); ok {
+			return each[0] // the list itself tells only its length
+		}
+		return err
+	}, producer.Close, nil
+}

@@ -1,0 +1,54 @@
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+
+from protocol import batches, command, say, say_partitions, say_record, settings, since, topic, watch_input
+
+
+def join():
+    consumer = Consumer(settings)
+    consumer.subscribe(
+        [topic],
+        on_assign=lambda _, partitions: say_partitions("assigned", partitions),
+        on_revoke=lambda _, partitions: say_partitions("revoked", partitions),
+    )
+    consume(consumer)
+
+
+def seek():
+    # The client insists on a group, even one that it never joins.
+    consumer = Consumer(settings | {"group.id": "unused", "enable.auto.commit": False})
+    partitions = consumer.list_topics(topic).topics[topic].partitions
+    consumer.assign(consumer.offsets_for_times([TopicPartition(topic, p, since) for p in partitions]))
+    consume(consumer)
+
+
+def consume(consumer):
+    watcher = watch_input()
+    while watcher.is_alive():
+        if (m := consumer.poll(0.1)) is None:
+            continue
+        if m.error():
+            raise KafkaException(m.error())
+        say_record(m.partition(), m.offset(), m.timestamp()[1], m.key(), m.headers(), m.value())
+    consumer.close()
+
+
+def produce():
+    producer = Producer(settings)
+    if "transactional.id" in settings:
+        try:
+            producer.init_transactions()
+        except KafkaException as error:
+            return say("failed", error)
+    for batch in batches():
+        outcomes = []
+        try:
+            for key, value in batch:
+                producer.produce(topic, value, key, on_delivery=lambda error, _: outcomes.append(error))
+        except KafkaException as error:
+            outcomes.append(error)
+        producer.flush()
+        errors = [error for error in outcomes if error is not None]
+        say("failed", errors[0]) if errors else say("sent")
+
+
+{"join": join, "seek": seek, "produce": produce}[command]()

@@ -1,0 +1,61 @@
+from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.errors import KafkaError
+
+from protocol import batches, command, keywords, say, say_partitions, say_record, since, topic, watch_input
+
+settings = keywords()
+
+
+class Listener(ConsumerRebalanceListener):
+    def on_partitions_assigned(self, assigned):
+        say_partitions("assigned", assigned)
+
+    def on_partitions_revoked(self, revoked):
+        say_partitions("revoked", revoked)
+
+
+def join():
+    if "partition_assignment_strategy" in settings:
+        settings["partition_assignment_strategy"] = [CooperativeStickyAssignor]
+    consumer = KafkaConsumer(**settings)
+    consumer.subscribe([topic], listener=Listener())
+    consume(consumer)
+
+
+def seek():
+    consumer = KafkaConsumer(**settings)
+    partitions = [TopicPartition(topic, p) for p in consumer.partitions_for_topic(topic)]
+    consumer.assign(partitions)
+    for partition, found in consumer.offsets_for_times(dict.fromkeys(partitions, since)).items():
+        consumer.seek(partition, found.offset)
+    consume(consumer)
+
+
+def consume(consumer):
+    watcher = watch_input()
+    while watcher.is_alive():
+        for records in consumer.poll(500).values():
+            for r in records:
+                say_record(r.partition, r.offset, r.timestamp, r.key, r.headers, r.value)
+    consumer.close()
+
+
+def produce():
+    producer = KafkaProducer(**settings)
+    if "transactional_id" in settings:
+        try:
+            producer.init_transactions()
+        except KafkaError as error:
+            return say("failed", repr(error))
+    for batch in batches():
+        try:
+            for future in [producer.send(topic, value, key) for key, value in batch]:
+                future.get()
+            say("sent")
+        except KafkaError as error:
+            say("failed", repr(error))
+    producer.close()
+
+
+{"join": join, "seek": seek, "produce": produce}[command]()
