@@ -47,6 +47,9 @@ type Config struct {
 
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
+
+	// wallClock is time.Now, except in tests.
+	wallClock func() time.Time
 }
 
 const maxNodeID = 1<<31 - 1 // a Kafka broker id
@@ -57,6 +60,9 @@ func (c Config) withDefaults() Config {
 	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, 500*time.Millisecond)
 	c.IdempotencyWindow = cmp.Or(c.IdempotencyWindow, 24*time.Hour)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.wallClock == nil {
+		c.wallClock = time.Now
+	}
 	return c
 }
 

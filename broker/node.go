@@ -82,7 +82,7 @@ func (n *Node) start(ctx context.Context, config Config) error {
 		Dir: dir, Peers: config.Peers, Shards: config.Shards,
 		Self:   datadir.Node{Member: dir.Self(), HTTP: n.http.advertised, Kafka: n.kafka.advertised, Peer: n.peer.advertised},
 		Server: new(peer.Server), Client: peer.NewClient(), Log: config.Logger, OnFailure: n.end,
-		ElectionTimeout: config.ElectionTimeout, IdempotencyWindow: config.IdempotencyWindow,
+		ElectionTimeout: config.ElectionTimeout, IdempotencyWindow: config.IdempotencyWindow, WallClock: config.wallClock,
 	}
 	n.kafkaOptions = kafkaproto.Options{Log: config.Logger, AutoCreateTopics: config.AutoCreateTopics}
 	cluster.Greet(n.options)

@@ -140,7 +140,7 @@ func (t Table[T]) Changes(ctx context.Context, c *Client, feed Feed) (Changes[T]
 		query.Set("shardKey", feed.ShardKey)
 		req.shard = c.router.shardOf(string(t), feed.ShardKey, "", "")
 	}
-	req.path = "/v1/tables/" + segment(string(t)) + "/changes?" + query.Encode()
+	req.path = t.path("changes", query)
 	page, err := send[api.Changes](ctx, c, req)
 	if err != nil {
 		return Changes[T]{}, err

@@ -147,6 +147,77 @@ paths:
                   cursor: {type: integer, description: The next request's after.}
                   more: {type: boolean}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/tables/{table}/snapshot:
+    get:
+      summary: Read a page of one shard's live rows by shard key and _id, exactly as of one commit.
+      parameters:
+        - $ref: "#/components/parameters/table"
+        - $ref: "#/components/parameters/shard"
+        - $ref: "#/components/parameters/afterKey"
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 20000, default: 100}}
+      responses:
+        "200":
+          description: A page. It may be empty and still have a next.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  rows: {type: array, items: {$ref: "#/components/schemas/Row"}}
+                  commitSeq: {type: integer}
+                  next: {type: [string, "null"]}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/tables/{table}/republish:
+    post:
+      summary: Write up to 1,000 of one shard's live rows again, unchanged, with the op read.
+      parameters:
+        - $ref: "#/components/parameters/table"
+        - $ref: "#/components/parameters/shard"
+        - $ref: "#/components/parameters/afterKey"
+        - {name: missing, in: query, schema: {type: boolean}, description: Only rows with no _commitSeq.}
+      responses:
+        "200":
+          description: Go on until next is null.
+          content: {application/json: {schema: {type: object, properties: {rows: {type: integer}, next: {type: [string, "null"]}}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/watermark:
+    get:
+      summary: Have a shard promise that each commit after commitSeq has a timestamp above commitTs.
+      parameters:
+        - {name: shard, in: query, required: true, schema: {type: integer}}
+        - {name: atLeast, in: query, schema: {type: string}, description: "A timestamp to reach, up to a second ahead of the shard's clock. Without it, the promise is as of now."}
+      responses:
+        "200":
+          description: The promise.
+          content: {application/json: {schema: {type: object, properties: {shard: {type: integer}, commitSeq: {type: integer}, commitTs: {type: string}}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/holds:
+    get:
+      summary: Show how close consumer groups are to losing records of change topics.
+      parameters:
+        - {name: group, in: query, schema: {type: string}, description: The default is every group.}
+      responses:
+        "200":
+          description: See retention.md.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  holds:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        group: {type: string}
+                        topic: {type: string}
+                        partition: {type: integer}
+                        offset: {type: integer, description: -1 if the group has yet to commit one.}
+                        state: {enum: [clear, holding, lapsed, overrun]}
+                        heldBytes: {type: integer}
+                        holdBytes: {type: integer}
+                        lostInMs: {type: [integer, "null"], description: Null if time alone will not take the group's next record.}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/cluster:
     get:
       summary: Show the nodes and the data shards.
@@ -221,6 +292,8 @@ components:
   parameters:
     table: {name: table, in: path, required: true, schema: {type: string}}
     shardKey: {name: shardKey, in: query, schema: {type: string}, description: Confines the request to this key's rows.}
+    shard: {name: shard, in: query, schema: {type: integer}, description: A sharded table needs it.}
+    afterKey: {name: after, in: query, schema: {type: string}, description: The next of the reply before.}
   responses:
     Failure:
       description: See the errors in documents.md.
@@ -252,11 +325,14 @@ components:
     Schema:
       type: object
       description: See schema.md.
+      allOf: [{$ref: "#/components/schemas/Retention"}]
       properties:
+        commitsTopic: {type: boolean}
         tables:
           type: object
           additionalProperties:
             type: object
+            allOf: [{$ref: "#/components/schemas/Retention"}]
             properties:
               fields: {type: object}
               shardBy: {type: string}
@@ -264,13 +340,24 @@ components:
               commitOrdered: {type: boolean}
               softDelete: {type: boolean}
               appendOnly: {type: boolean}
+              compact: {type: boolean}
+              debezium: {oneOf: [{type: boolean}, {type: object, properties: {schema: {type: boolean}}}]}
               indexes:
                 type: object
                 additionalProperties:
                   oneOf:
                     - {type: array, items: {type: string}}
                     - {type: object, properties: {fields: {type: array, items: {type: string}}, unique: {type: boolean}}}
-        events: {type: object, additionalProperties: {type: object}}
+        events: {type: object, additionalProperties: {$ref: "#/components/schemas/Retention"}}
+    Retention:
+      type: object
+      description: See retention.md.
+      properties:
+        retention: {type: string}
+        maxRetention: {type: string}
+        holdBytes: {type: string}
+        holdFor: {type: string}
+        onOverrun: {enum: [fail, reset]}
     Mutation:
       type: object
       required: [ops]

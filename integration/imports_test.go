@@ -18,7 +18,8 @@ var mayImport = map[string][]string{
 	"kafkaproto": {"seq"},
 	"broker":     {"kafkaproto", "raftshard", "store", "schema", "seq"},
 	"client":     {"schema", "seq"},
-	"cmd":        {"broker", "client", "schema", "seq"},
+	"consumer":   {"client", "schema", "seq"},
+	"cmd":        {"broker", "client", "consumer", "schema", "seq"},
 }
 
 // owner returns the part of the table that a package falls under, or nothing.
@@ -39,7 +40,7 @@ func TestPackagesKeepToTheirImports(t *testing.T) {
 	for line := range strings.Lines(run(t, "", "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...")) {
 		paths := strings.Fields(line)
 		importer := owner(paths[0])
-		if strings.HasPrefix(paths[0], module+"internal/test") {
+		if strings.HasPrefix(paths[0], module+"internal/test") || paths[0] == module+"schema/internal/generated" { // only tests use these
 			continue
 		}
 		for _, path := range paths[1:] {

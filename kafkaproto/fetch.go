@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"example.com/seqstream/internal/limits"
+	"example.com/seqstream/internal/topic"
 )
 
 // fetched is one partition of a fetch, and its place in the response.
@@ -98,7 +99,16 @@ func (c *conn) read(ctx context.Context, f fetched, maxBytes int, atLeastOne boo
 	}
 	f.out.RecordBatches, f.out.LogStartOffset, f.out.HighWatermark, f.out.LastStableOffset = batches, start, end, end
 	if ask.FetchOffset < start || ask.FetchOffset > end {
-		return kerr.OffsetOutOfRange.Code
+		return c.outOfRange(f.topic)
 	}
 	return 0
+}
+
+// outOfRange keeps a client from jumping over changes that it never saw.
+func (c *conn) outOfRange(ref TopicRef) int16 {
+	topics := c.cluster.Topics()
+	if t := ref.In(topics); t != nil && (t.IsOrdinary() || topics.Catalog.Policy(t.ID).Resets) {
+		return kerr.OffsetOutOfRange.Code
+	}
+	return topic.Overrun.Code
 }

@@ -31,7 +31,7 @@ var advisors = []advisor{
 			return ""
 		}
 		return "rows written before commitOrdered was turned on have no _commitSeq and are in no feed; " +
-			"write them again to give them one"
+			`"seqstream republish --missing" gives them one`
 	}},
 	{"duplicate_index", func(now Table, _ *Table) string {
 		names := sortedNames(now.Indexes)

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -65,14 +66,17 @@ func (s Schema) check(lines map[string]int) error {
 	if len(s.Tables)+len(s.Events) > limits.SchemaNames {
 		p.add(nil, "a schema has at most %d tables and event topics", limits.SchemaNames)
 	}
+	p.checkRetention(nil, s.Retention)
 	for _, name := range sortedNames(s.Tables) {
 		where := path{"tables", name}
 		p.checkName(where, name, tableName, "letters, digits, _ and -")
 		p.checkTable(where, s.Tables[name])
+		p.checkTopics(where, s.Tables[name], s.Retention)
 	}
 	for _, name := range sortedNames(s.Events) {
 		where := path{"events", name}
 		p.checkName(where, name, eventName, "letters, digits, _, - and .")
+		p.checkRetention(where, s.Events[name].Retention)
 		if _, taken := s.Tables[name]; taken {
 			p.add(where, "a table has the same name")
 		}
@@ -137,6 +141,19 @@ func (p *problems) checkTable(where path, t Table) {
 		p.add(where, "there is no field %q%s", t.ShardBy, suggest.Closest(t.ShardBy, sortedNames(t.Fields)))
 	case field.kind != kindString && field.kind != kindInt64:
 		p.add(where, "field %q must be string or int64, not %s", t.ShardBy, field)
+	}
+}
+
+func (p *problems) checkTopics(where path, t Table, defaults Retention) {
+	p.checkRetention(where, t.Retention)
+	if !t.CommitOrdered && (t.Debezium != nil || t.Compact || t.Retention != Retention{}) {
+		p.add(where, "debezium, compact and the retention settings are for a table's topics, so they need commitOrdered: true")
+	}
+	if t.Debezium != nil && t.Debezium.Schema && t.Fields == nil {
+		p.add(where.at("debezium"), "a Connect schema lists every column, so the table needs fields")
+	}
+	if t.Compact && cmp.Or(t.Max, defaults.Max, Forever) != Forever {
+		p.add(where.at("compact"), "a compacted topic keeps records for good, so it cannot meet a maxRetention")
 	}
 }
 

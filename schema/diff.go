@@ -25,13 +25,19 @@ type Change struct {
 func (s Schema) Diff(previous Schema) []Change {
 	var d differ
 	compare(&d, path{"tables"}, previous.Tables, s.Tables, effects{drop: "deletes its rows; refused without force if it has any"}, d.table)
-	compare(&d, path{"events"}, previous.Events, s.Events, effects{drop: "deletes its records; refused without force if it has any"}, nil)
+	compare(&d, path{"events"}, previous.Events, s.Events, effects{drop: "deletes its records; refused without force if it has any"},
+		func(at path, old, now Event) { d.retention(at, old.Retention, now.Retention) })
+	alter(&d, path{"commitsTopic"}, previous.CommitsTopic, s.CommitsTopic, topicEffects[s.CommitsTopic])
+	d.retention(nil, previous.Retention, s.Retention)
 	return d.changes
 }
 
 type differ struct{ changes []Change }
 
 type effects struct{ add, drop string }
+
+// topicEffects is by whether a topic is there afterwards.
+var topicEffects = map[bool]string{true: "applies from the next commit", false: "deletes its topic; refused without force if that has records"}
 
 // compare goes through the names of both maps, and leaves those in both to alter.
 func compare[V any](d *differ, where path, before, after map[string]V, effect effects, alter func(path, V, V)) {
@@ -45,7 +51,7 @@ func compare[V any](d *differ, where path, before, after map[string]V, effect ef
 			d.changes = append(d.changes, Change{at.String(), "add", detail(now), effect.add})
 		case !has:
 			d.changes = append(d.changes, Change{at.String(), "drop", detail(old), effect.drop})
-		case alter != nil:
+		default:
 			alter(at, old, now)
 		}
 	}
@@ -82,10 +88,13 @@ func (d *differ) table(where path, old, now Table) {
 	alter(d, where.at("shardBy"), old.ShardBy, now.ShardBy, moves)
 	alter(d, where.at("global"), old.Global, now.Global, moves)
 	alter(d, where.at("commitOrdered"), old.CommitOrdered, now.CommitOrdered, map[bool]string{
-		true: "rewrites nothing; rows get a _commitSeq when next written", false: "deletes its topic; refused without force if that has records",
+		true: "rewrites nothing; rows get a _commitSeq when next written", false: topicEffects[false],
 	}[now.CommitOrdered])
 	alter(d, where.at("softDelete"), old.SoftDelete, now.SoftDelete, "")
 	alter(d, where.at("appendOnly"), old.AppendOnly, now.AppendOnly, "")
+	alter(d, where.at("debezium"), old.Debezium, now.Debezium, topicEffects[now.Debezium != nil])
+	alter(d, where.at("compact"), old.Compact, now.Compact, map[bool]string{false: "deletes the records that are past the retention"}[now.Compact])
+	d.retention(where, old.Retention, now.Retention)
 
 	switch at := where.at("fields"); {
 	case old.Fields != nil && now.Fields == nil:

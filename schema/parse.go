@@ -41,19 +41,18 @@ func decode(data []byte) (Schema, map[string]int, error) {
 	}
 	d := decoder{problems{lines: make(map[string]int)}}
 	s := Schema{Tables: make(map[string]Table)}
-	for key, value := range d.settings(nil, root, "tables", "events") {
-		for name, body := range d.entries(path{key}, value) {
-			if key == "tables" {
+	for key, value := range d.settings(nil, root, append([]string{"tables", "events", "commitsTopic"}, retentionKeys...)...) {
+		switch key {
+		case "tables":
+			for name, body := range d.entries(path{key}, value) {
 				s.Tables[name] = d.table(path{key, name}, body)
-				continue
 			}
-			for range d.settings(path{key, name}, body) {
-				continue // it has reported each one as unknown
-			}
-			if s.Events == nil {
-				s.Events = make(map[string]Event)
-			}
-			s.Events[name] = Event{}
+		case "events":
+			s.Events = d.events(path{key}, value)
+		case "commitsTopic":
+			d.flag(path{key}, value, &s.CommitsTopic)
+		default:
+			d.retention(nil, key, value, &s.Retention)
 		}
 	}
 	return s, d.lines, d.err()
@@ -99,8 +98,10 @@ func (d *decoder) settings(where path, node *yaml.Node, known ...string) iter.Se
 
 func (d *decoder) table(where path, node *yaml.Node) Table {
 	var t Table
-	flags := map[string]*bool{"global": &t.Global, "commitOrdered": &t.CommitOrdered, "softDelete": &t.SoftDelete, "appendOnly": &t.AppendOnly}
-	for key, value := range d.settings(where, node, append(sortedNames(flags), "fields", "shardBy", "indexes")...) {
+	flags := map[string]*bool{
+		"global": &t.Global, "commitOrdered": &t.CommitOrdered, "softDelete": &t.SoftDelete, "appendOnly": &t.AppendOnly, "compact": &t.Compact,
+	}
+	for key, value := range d.settings(where, node, slices.Concat(sortedNames(flags), []string{"fields", "shardBy", "indexes", "debezium"}, retentionKeys)...) {
 		switch key {
 		case "fields":
 			if value.Tag != tagNull {
@@ -115,11 +116,46 @@ func (d *decoder) table(where path, node *yaml.Node) Table {
 			}
 		case "shardBy":
 			t.ShardBy = d.fieldName(where.at(key), value)
+		case "debezium":
+			t.Debezium = d.debezium(where.at(key), value)
 		default:
-			d.flag(where.at(key), value, flags[key])
+			if flags[key] != nil {
+				d.flag(where.at(key), value, flags[key])
+			} else {
+				d.retention(where, key, value, &t.Retention)
+			}
 		}
 	}
 	return t
+}
+
+func (d *decoder) events(where path, node *yaml.Node) (events map[string]Event) {
+	for name, body := range d.entries(where, node) {
+		var e Event
+		for key, value := range d.settings(where.at(name), body, retentionKeys...) {
+			d.retention(where.at(name), key, value, &e.Retention)
+		}
+		if events == nil {
+			events = make(map[string]Event)
+		}
+		events[name] = e
+	}
+	return events
+}
+
+func (d *decoder) debezium(where path, node *yaml.Node) *Debezium {
+	settings, on := new(Debezium), true
+	if node.Kind != yaml.MappingNode {
+		d.flag(where, node, &on)
+	} else {
+		for key, value := range d.settings(where, node, "schema") {
+			d.flag(where.at(key), value, &settings.Schema)
+		}
+	}
+	if !on {
+		return nil
+	}
+	return settings
 }
 
 func (d *decoder) index(where path, node *yaml.Node) (x Index) {

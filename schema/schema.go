@@ -1,10 +1,17 @@
 package schema
 
+import "strconv"
+
 // Schema is everything that a cluster stores and publishes.
 type Schema struct {
 	Tables map[string]Table `json:"tables"`
 	// Events are the topics that the publish op writes to.
 	Events map[string]Event `json:"events,omitempty"`
+	// CommitsTopic adds seqstream.commits, which has a record for each commit.
+	CommitsTopic bool `json:"commitsTopic,omitzero"`
+	// Retention is that of seqstream.changes and seqstream.commits, and the default
+	// for the other topics.
+	Retention
 }
 
 // Table describes a table. The zero value takes any JSON object and lives on
@@ -25,6 +32,29 @@ type Table struct {
 	// Indexes are the orders that queries can use, beside those by _id and by
 	// _commitSeq.
 	Indexes map[string]Index `json:"indexes,omitempty"`
+
+	// The rest needs CommitOrdered.
+
+	// Debezium, if set, adds the topic TABLE.debezium.
+	Debezium *Debezium `json:"debezium,omitzero"`
+	// Compact makes the table's topic keep each row's latest record for good.
+	Compact bool `json:"compact,omitzero"`
+	Retention
+}
+
+// Debezium describes a topic of Debezium's JSON envelopes.
+type Debezium struct {
+	// Schema wraps keys and values with their Kafka Connect schemas. The table
+	// must then have Fields.
+	Schema bool `json:"schema,omitzero"`
+}
+
+// String returns the setting as a schema file spells it.
+func (d *Debezium) String() string {
+	if d != nil && d.Schema {
+		return "{schema: true}"
+	}
+	return strconv.FormatBool(d != nil)
 }
 
 // Index keeps a table's rows in order of some fields.
@@ -39,5 +69,5 @@ type Index struct {
 // Fields gives the type of each field of a table or an object.
 type Fields map[string]Type
 
-// Event describes an event topic. It has no settings.
-type Event struct{}
+// Event describes an event topic.
+type Event struct{ Retention }

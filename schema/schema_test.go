@@ -109,7 +109,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"tables: {a: {fields: {x: {literal: 0x10}}}}":             "plain decimal number",
 		"{tables: {a: {}}, events: {a: {}}}":                      "a table has the same name",
 		"events: {seqstream.changes: {}}":                         "reserved",
-		"events: {e: {retention: 1}}":                             "events.e.retention: unknown key",
+		"events: {e: {retention: 1}}":                             "events.e.retention: expected forever, or a time",
 	} {
 		if _, err := schema.Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %s", text, err, want)

@@ -250,6 +250,12 @@ func (e evaluator) evaluate(c command.Command) command.Outcome {
 		return e.compact(c)
 	case *command.GroupWrite:
 		return e.writeGroups(c)
+	case *command.Fence:
+		e.fx.state.Fences++
+		return command.Outcome{}
+	case *command.Watermark:
+		e.fx.state.LastTs = max(e.before.LastTs, e.before.Clock, c.Floor)
+		return command.Outcome{Seq: e.before.LastSeq, Ts: e.fx.state.LastTs}
 	default:
 		e.view.Fail("", fmt.Errorf("no way to apply a %T", c))
 		return command.Outcome{}

@@ -61,7 +61,8 @@ func (s *state) isDroppingTopic(topic string) bool {
 }
 
 func (s *state) isDropping(table *catalog.Table) bool {
-	return s.mustBeEmpty(table) || table.CommitOrdered && s.isDroppingTopic(table.Name)
+	return s.pending != nil && (s.mustBeEmpty(table) || table.CommitOrdered && s.isDroppingTopic(table.Name) ||
+		table.Envelope != nil && s.isDroppingTopic(table.Name+catalog.DebeziumSuffix))
 }
 
 func (e evaluator) step(c *command.Step) command.Outcome {
@@ -161,6 +162,7 @@ func (e evaluator) finish(c *command.Finish) command.Outcome {
 	}
 	e.fx.delete(pendingCatalogKey)
 	s.active, s.pending = kept, nil
+	s.Fences++ // a trim that was planned under the old retention must not follow
 	for _, name := range lost.TableNames() {
 		gone, _ := lost.Table(name)
 		heir, ok := kept.Table(name)

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"errors"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -32,7 +33,7 @@ func (s *Shard) Clean(nowMillis int64, propose func(command.Command) error) erro
 			err = propose(&command.Trim{Log: id, Offset: offset})
 		}
 		if err == nil && t.Compacts() {
-			err = (&compaction{topic: t, id: id, log: log, now: nowMillis}).run(propose)
+			err = (&compaction{topic: t, id: id, log: log, now: nowMillis, below: math.MaxInt64}).run(propose)
 		}
 		if err != nil && !errors.Is(err, os.ErrNotExist) { // as when the topic has just gone
 			return s.failIfDamaged(err)
@@ -76,6 +77,9 @@ type compaction struct {
 	id    command.Log
 	log   *partlog.Log
 	now   int64
+	// below is the first offset that must be left alone.
+	below int64
+	guard command.Guard
 	// latest has the last offset of each key in the segments that are new to compaction.
 	latest map[[16]byte]int64
 }
@@ -118,7 +122,9 @@ func (c *compaction) run(propose func(command.Command) error) error {
 func (c *compaction) due() []partlog.Segment {
 	segments, lag := c.log.Segments(), c.topic.Number("min.compaction.lag.ms")
 	segments = segments[:max(len(segments)-1, 0)]
-	if young := slices.IndexFunc(segments, func(s partlog.Segment) bool { return s.Revision == 0 && c.now-s.LastAppend < lag }); young >= 0 {
+	if young := slices.IndexFunc(segments, func(s partlog.Segment) bool {
+		return s.Revision == 0 && (c.now-s.LastAppend < lag || s.Next > c.below)
+	}); young >= 0 {
 		segments = segments[:young]
 	}
 	fresh := slices.DeleteFunc(slices.Clone(segments), func(s partlog.Segment) bool { return s.Revision > 0 })
@@ -149,7 +155,7 @@ func (c *compaction) each(s partlog.Segment, visit func(*batch.Stored)) error {
 
 // plan joins the first segment with as many more as fit.
 func (c *compaction) plan(segments []partlog.Segment) (*command.Compact, error) {
-	cmd, bytes := &command.Compact{Log: c.id}, int64(0)
+	cmd, bytes := &command.Compact{Log: c.id, Guard: c.guard}, int64(0)
 	for _, s := range segments[:min(len(segments), maxJoined)] {
 		met := s.Tombstones
 		if s.Revision == 0 {

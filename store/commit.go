@@ -9,15 +9,17 @@ import (
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/catalog"
-	"example.com/seqstream/internal/document"
+	"example.com/seqstream/internal/route"
 	"example.com/seqstream/seq"
 	"example.com/seqstream/store/internal/kv"
 )
 
 type header = batch.Header
 
-// Where the headers that are filled in last stand in a record.
+// Where the headers stand in a record.
 const (
+	atTable     = 0
+	atOp        = 1
 	atCommitSeq = 2
 	atRow       = 4
 )
@@ -56,6 +58,11 @@ func (m *mutation) commit() (seq.Seq, *api.Error) {
 	if published == 0 {
 		return 0, nil
 	}
+	if m.shard != nil { // a draft has no use for records
+		if err := cmp.Or(m.publishEnvelopes(commit), m.publishCommit(commit)); err != nil {
+			return 0, err
+		}
+	}
 	m.numberRecords(commit)
 	return commit, nil
 }
@@ -68,21 +75,22 @@ func (m *mutation) store(c *change, commit seq.Seq) {
 	m.fx.set(rowPrefix(c.table.ID)+c.ref, c.after.encode())
 }
 
-var keyEscaper = strings.NewReplacer("%", "%25", "/", "%2F")
+// op is the header of that name.
+func (c *change) op() string {
+	switch {
+	case c.republished:
+		return "read"
+	case !c.after.live():
+		return "delete"
+	case c.before.live():
+		return "update"
+	}
+	return "insert"
+}
 
 func (m *mutation) publishRow(c *change) {
-	op := "delete"
-	if c.after.live() {
-		op = "insert"
-		if c.before.live() {
-			op = "update"
-		}
-	}
 	r := record{topic: c.table.Topic}
-	r.Key, r.Headers = c.after.ID, m.headers(c.table.Name, op)
-	if c.table.ShardBy != "" && c.table.ShardBy != document.ID {
-		r.Key = keyEscaper.Replace(m.Scope.Key) + "/" + c.after.ID
-	}
+	r.Key, r.Headers = route.RecordKey(c.table.Table, m.Scope.Key, c.after.ID), m.headers(c.table.Name, c.op())
 	if c.after.exists() {
 		r.Value = string(c.after.render(c.table))
 	}
@@ -92,8 +100,8 @@ func (m *mutation) publishRow(c *change) {
 
 func (m *mutation) headers(table, op string) []header {
 	return []header{
-		{Name: "table", Value: table},
-		{Name: "op", Value: op},
+		atTable:     {Name: "table", Value: table},
+		atOp:        {Name: "op", Value: op},
 		atCommitSeq: {Name: "commitSeq"},
 		{Name: "commitTs", Value: m.stamp[1 : len(m.stamp)-1]},
 		atRow: {Name: "row"},

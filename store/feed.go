@@ -30,12 +30,16 @@ func (s *Shard) Changes(req ChangesRequest) (api.Changes, error) {
 		case err != nil:
 			return api.Changes{}, err
 		case !table.CommitOrdered:
-			return api.Changes{}, api.Errorf(api.Invalid, "table %q is not commitOrdered, so it has no changes to read", table.Name)
+			return api.Changes{}, errNotCommitOrdered(table)
 		case req.After > r.state.LastSeq:
 			return api.Changes{}, api.Errorf(api.CursorLost, "the cursor is %d, but shard %d has only reached %d; is it from another shard or cluster?", req.After, s.id, r.state.LastSeq)
 		}
 		return r.changes(table, req), nil
 	})
+}
+
+func errNotCommitOrdered(table *catalog.Table) *api.Error {
+	return api.Errorf(api.Invalid, "table %q is not commitOrdered, so it has no changes to read", table.Name)
 }
 
 func (r reader) changes(table *catalog.Table, req ChangesRequest) api.Changes {

@@ -3,10 +3,10 @@ package store
 import (
 	"cmp"
 	"maps"
-	"math"
 	"slices"
 
 	"example.com/seqstream/internal/batch"
+	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/store/internal/partlog"
 )
@@ -63,18 +63,30 @@ func (s *Shard) changeLogs(next *state) (err error) {
 const compactedSegmentBytes = 8 << 20
 
 func (s *Shard) append(id command.Log, b batch.Batch, term uint64) error {
-	roll := partlog.Roll{Bytes: s.db.options.SegmentBytes, Millis: math.MaxInt64}
-	if t := s.state.topics.ByID[id.Topic]; t != nil {
-		roll = partlog.Roll{Bytes: min(roll.Bytes, t.Number("segment.bytes")), Millis: t.Number("segment.ms")}
-		if t.Compacts() {
-			roll = partlog.Roll{Bytes: min(roll.Bytes, compactedSegmentBytes), Millis: min(roll.Millis, t.Number("max.compaction.lag.ms"))}
-		}
-		// Retention takes whole segments, so one must not span much of it.
-		if retention := t.Number("retention.ms"); t.Expires() && retention >= 0 {
-			roll.Millis = min(roll.Millis, max(retention/4, 1000))
-		}
-	}
+	roll := s.state.roll(id.Topic)
+	roll.Bytes = min(roll.Bytes, s.db.options.SegmentBytes)
 	return s.logs[id].Append(b, Epoch(term), s.state.clockMillis(), roll)
+}
+
+// roll keeps a segment from spanning much of its retention, which takes whole ones.
+func (s *state) roll(id catalog.ID) partlog.Roll {
+	t := s.topics.ByID[id]
+	if t == nil {
+		policy := s.active.Policy(id)
+		roll := partlog.Roll{Bytes: max(policy.HoldBytes/4, 64<<10), Millis: policy.SegmentMillis()}
+		if policy.Compact {
+			roll.Bytes = min(roll.Bytes, compactedSegmentBytes)
+		}
+		return roll
+	}
+	roll := partlog.Roll{Bytes: t.Number("segment.bytes"), Millis: t.Number("segment.ms")}
+	if t.Compacts() {
+		roll = partlog.Roll{Bytes: min(roll.Bytes, compactedSegmentBytes), Millis: min(roll.Millis, t.Number("max.compaction.lag.ms"))}
+	}
+	if retention := t.Number("retention.ms"); t.Expires() && retention >= 0 {
+		roll.Millis = min(roll.Millis, max(retention/4, 1000))
+	}
+	return roll
 }
 
 func (s *state) clockMillis() int64 { return s.Clock.Time().UnixMilli() }

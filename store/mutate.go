@@ -46,6 +46,8 @@ type change struct {
 	before, after row
 	// lastOp takes the blame for a refusal of the net effect.
 	lastOp int
+	// purged hides the content of before from the topics.
+	purged, republished bool
 }
 
 // mutate evaluates m. A refusal leaves no effects.
@@ -87,6 +89,9 @@ func (m *mutation) run(index int) *api.Error {
 	if err != nil {
 		return err
 	}
+	if op.Kind >= command.Republish {
+		return m.republish(table, index)
+	}
 	c := m.changeOf(table, op)
 	c.lastOp = index
 	adds := op.Kind == command.Insert || op.Kind == command.Upsert && !c.after.live()
@@ -123,7 +128,7 @@ func (m *mutation) writableTable(op *command.Op) (*catalog.Table, *api.Error) {
 		return table, api.Errorf(api.Invalid, "the schema has no such table")
 	case route.PlacementOf(table.Table) != m.Scope.Placement:
 		return table, api.Errorf(api.Unavailable, "the table has just become %s", route.PlacementOf(table.Table))
-	case table.AppendOnly && op.Kind != command.Insert:
+	case table.AppendOnly && op.Kind != command.Insert && op.Kind < command.Republish:
 		return table, api.Errorf(api.Invalid, "the table is appendOnly, so it takes only inserts")
 	case m.before.isDropping(table):
 		return table, api.Errorf(api.Unavailable, "a schema change in progress needs the table to stay as it is")
@@ -191,16 +196,23 @@ func (m *mutation) delete(c *change) {
 	}
 }
 
-// purge keeps only the shard field, which is part of the row's identity.
 func (m *mutation) purge(c *change) {
-	if m.delete(c); !c.after.exists() {
-		return
+	m.delete(c)
+	c.after, c.purged = c.after.bare(c.table), true
+}
+
+// republish is in a mutation of its own kind, each on another row.
+func (m *mutation) republish(table *catalog.Table, index int) *api.Error {
+	op := &m.Ops[index]
+	if !table.CommitOrdered {
+		return errNotCommitOrdered(table)
 	}
-	var bare document.Object
-	if field := document.Field(c.after.Doc, c.table.ShardBy); c.table.ShardBy != "" && field.Exists() {
-		bare.Add(c.table.ShardBy, field.Raw)
+	ref := refOf(m.Scope.Key, op.ID)
+	if r := *readRow(m.view, table.ID, ref); r.live() && (op.Kind == command.Republish || r.Commit == 0) {
+		m.handled += len(r.Doc)
+		m.changes = append(m.changes, &change{table: table, ref: ref, before: r, after: r, lastOp: index, republished: true})
 	}
-	c.after.Doc = bare.String()
+	return nil
 }
 
 func (m *mutation) publishEvent(op *command.Op) *api.Error {

@@ -24,6 +24,19 @@ func vacancy(shardKey, id string) row { return row{Row: query.Row{ShardKey: shar
 func (r *row) exists() bool { return r.Doc != "" }
 func (r *row) live() bool   { return r.exists() && r.DeletedAt == 0 }
 
+// bare returns r with only its shard field, which is part of its identity.
+func (r *row) bare(table *catalog.Table) row {
+	var kept document.Object
+	if field := document.Field(r.Doc, table.ShardBy); table.ShardBy != "" && field.Exists() {
+		kept.Add(table.ShardBy, field.Raw)
+	}
+	out := *r
+	if r.exists() {
+		out.Doc = kept.String()
+	}
+	return out
+}
+
 func (r *row) encode() string {
 	if !r.exists() {
 		return ""

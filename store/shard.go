@@ -52,6 +52,8 @@ type Shard struct {
 type Status struct {
 	Position  Position
 	CommitSeq seq.Seq
+	// Watermark is below the timestamp of every commit after CommitSeq.
+	Watermark seq.Timestamp
 	Catalog   *catalog.Catalog
 	// Pending is the catalog that Change is bringing in, or nil.
 	Pending *catalog.Catalog
@@ -62,7 +64,8 @@ type Status struct {
 // published is what can be read without waiting for apply.
 type published struct {
 	Status
-	logs logs
+	logs   logs
+	fences uint64
 }
 
 // OpenShard recovers a shard to its last checkpoint, or creates it.
@@ -102,7 +105,7 @@ func (s *Shard) load(g generation) error {
 
 func (s *Shard) publish() {
 	st := &s.state
-	s.published.Store(&published{Status{st.Position, st.LastSeq, st.active, st.pending, st.Change, st.topics}, s.logs})
+	s.published.Store(&published{Status{st.Position, st.LastSeq, st.LastTs, st.active, st.pending, st.Change, st.topics}, s.logs, st.Fences})
 }
 
 // Status never waits.

@@ -46,12 +46,15 @@ type SchemaChange struct {
 type state struct {
 	Position Position `json:"position"`
 	// Clock is log time: the latest clock reading of any leader.
-	Clock   seq.Timestamp `json:"clock"`
+	Clock seq.Timestamp `json:"clock"`
+	// LastTs is that of the last mutation, or of a later watermark.
 	LastTs  seq.Timestamp `json:"lastTs"`
 	LastSeq seq.Seq       `json:"lastSeq"`
 	Change  SchemaChange  `json:"change"`
 	// Held says that the last mutation failed in passing.
 	Held bool `json:"held"`
+	// Fences counts the commands of that name, and the changes of schema.
+	Fences uint64 `json:"fences"`
 	// Garbage is what was dropped and is still to be swept.
 	Garbage []keyRange `json:"garbage"`
 	// ExpireFrom spares a sweep the deleted keys that earlier ones left.

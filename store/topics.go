@@ -88,6 +88,23 @@ func (e evaluator) ordinaryLog(id command.Log) *partlog.Log {
 	return e.shard.logs[id]
 }
 
+// guardedLog returns nil for a log that has gone, or if a fence has passed the guard.
+func (e evaluator) guardedLog(id command.Log, guard command.Guard) *partlog.Log {
+	if guard != 0 && guard != guardAfter(e.before.Fences) {
+		return nil
+	}
+	return e.shard.logs[id]
+}
+
+func guardAfter(fences uint64) command.Guard { return command.Guard(fences + 1) }
+
+func (s *state) compacts(id catalog.ID) bool {
+	if t := s.topics.ByID[id]; t != nil {
+		return t.Compacts()
+	}
+	return s.active.Policy(id).Compact
+}
+
 func logHasChanged() command.Outcome {
 	return command.Outcome{Err: api.Errorf(api.Unavailable, "the partition has just been changed or deleted")}
 }
@@ -96,7 +113,7 @@ func logHasChanged() command.Outcome {
 const maxDroppedSegments = 10_000
 
 func (e evaluator) trim(c *command.Trim) command.Outcome {
-	log := e.ordinaryLog(c.Log)
+	log := e.guardedLog(c.Log, c.Guard)
 	if log == nil {
 		return logHasChanged()
 	}
@@ -115,8 +132,8 @@ func (e evaluator) trim(c *command.Trim) command.Outcome {
 }
 
 func (e evaluator) compact(c *command.Compact) command.Outcome {
-	log := e.ordinaryLog(c.Log)
-	if log == nil || !e.before.topics.ByID[c.Log.Topic].Compacts() {
+	log := e.guardedLog(c.Log, c.Guard)
+	if log == nil || !e.before.compacts(c.Log.Topic) {
 		return logHasChanged()
 	}
 	segments := log.Segments()

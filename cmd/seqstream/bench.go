@@ -37,10 +37,12 @@ seqstream.changes, so do not run it where that topic has readers.`,
 	flags.DurationVar(&w.duration, "duration", 10*time.Second, "how long to write")
 	flags.IntVar(&w.Rate, "rate", 0, "mutations a second (default: as many as commit)")
 	flags.IntVar(&w.Rows, "rows", 1, "rows in a mutation")
+	flags.IntVar(&w.Keys, "keys", 100_000, "shard keys to write to; with 1, the other shards are idle")
+	flags.BoolVar(&w.Merge, "merge", false, "read one stream in the order of commit timestamps")
 	flags.IntVar(&w.Bytes, "size", 256, "bytes in a document")
 	return onCluster(cmd, func(ctx context.Context, r remote, _ []string) error {
-		if w.Clients < 1 || w.Rows < 1 || w.duration <= 0 || w.Rate < 0 || w.Bytes < minBenchBytes {
-			return fmt.Errorf("--clients, --rows and --duration must be positive, and --size at least %d", minBenchBytes)
+		if w.Clients < 1 || w.Rows < 1 || w.Keys < 1 || w.duration <= 0 || w.Rate < 0 || w.Bytes < minBenchBytes {
+			return fmt.Errorf("--clients, --rows, --keys and --duration must be positive, and --size at least %d", minBenchBytes)
 		}
 		if err := r.extendSchema(ctx, benchSchema); err != nil {
 			return err

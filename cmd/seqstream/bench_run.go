@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/seqstream/client"
+	"example.com/seqstream/consumer"
+	"example.com/seqstream/internal/catalog"
 )
 
 // minBenchBytes is the size of a document with no padding.
@@ -26,10 +28,12 @@ type benchDoc struct {
 }
 
 type workload struct {
-	Clients  int `json:"clients"`
-	Rate     int `json:"rate"`
-	Rows     int `json:"rowsPerMutation"`
-	Bytes    int `json:"documentBytes"`
+	Clients  int  `json:"clients"`
+	Rate     int  `json:"rate"`
+	Rows     int  `json:"rowsPerMutation"`
+	Bytes    int  `json:"documentBytes"`
+	Keys     int  `json:"keys"`
+	Merge    bool `json:"merge"`
 	duration time.Duration
 }
 
@@ -62,12 +66,11 @@ func latencyOf(samples []time.Duration) latency {
 }
 
 func (w workload) run(ctx context.Context, r remote) (benchReport, error) {
-	sub, err := r.subscribe(ctx, benchTable)
+	sub, err := r.subscribe(ctx, map[bool]string{false: benchTable, true: catalog.ChangesTopic}[w.Merge])
 	if err != nil {
 		return benchReport{}, err
 	}
 	defer sub.Close()
-	sub.consume(benchTable, sub.ends)
 
 	// Rows take their padding from different places, so that it does not compress.
 	var noise []byte
@@ -80,20 +83,12 @@ func (w workload) run(ctx context.Context, r remote) (benchReport, error) {
 	both, ctx := errgroup.WithContext(ctx)
 	reading, stopReading := context.WithCancel(ctx)
 	both.Go(func() error {
-		for reading.Err() == nil {
-			records, err := sub.poll(reading)
-			if err != nil {
-				return err
-			}
+		return w.read(reading, r, sub, func(doc []byte, committedAt int64) {
 			now := time.Now().UnixNano()
-			for _, record := range records {
-				committedAt, _ := strconv.ParseInt(header(record, "commitTs"), 10, 64)
-				fromWrite = append(fromWrite, time.Duration(now-gjson.GetBytes(record.Value, "sentAt").Int()))
-				fromCommit = append(fromCommit, time.Duration(now-committedAt))
-			}
-			received.Add(int64(len(records)))
-		}
-		return nil
+			fromWrite = append(fromWrite, time.Duration(now-gjson.GetBytes(doc, "sentAt").Int()))
+			fromCommit = append(fromCommit, time.Duration(now-committedAt))
+			received.Add(1)
+		})
 	})
 	both.Go(func() (err error) {
 		defer stopReading()
@@ -118,6 +113,31 @@ func (w workload) run(ctx context.Context, r remote) (benchReport, error) {
 	return report, nil
 }
 
+// read calls got for each row, until ctx ends.
+func (w workload) read(ctx context.Context, r remote, sub *subscription, got func(doc []byte, committedAt int64)) error {
+	if w.Merge {
+		return r.merged(ctx, sub.ends, func(_ context.Context, commit consumer.Commit) error {
+			for _, change := range commit.Changes {
+				if change.Table == benchTable {
+					got(change.Value, int64(commit.Ts))
+				}
+			}
+			return nil
+		})
+	}
+	for sub.consume(benchTable, sub.ends); ctx.Err() == nil; {
+		records, err := sub.poll(ctx)
+		if err != nil {
+			return err
+		}
+		for _, record := range records {
+			committedAt, _ := strconv.ParseInt(header(record, "commitTs"), 10, 64)
+			got(record.Value, committedAt)
+		}
+	}
+	return nil
+}
+
 // write returns the latency of each mutation.
 func (w workload) write(ctx context.Context, c *client.Client, padding string, began time.Time) ([]time.Duration, error) {
 	const table = client.Table[benchDoc](benchTable)
@@ -135,7 +155,7 @@ func (w workload) write(ctx context.Context, c *client.Client, padding string, b
 					return nil
 				}
 				time.Sleep(time.Until(due))
-				key := "k" + strconv.Itoa(100_000+mathrand.N(100_000))
+				key := "k" + strconv.Itoa(100_000+mathrand.N(w.Keys))
 				for row := range ops {
 					ops[row] = table.Insert("", benchDoc{key, due.UnixNano(), padding[mathrand.N(1<<20):][:w.Bytes-minBenchBytes]})
 				}

@@ -12,7 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"example.com/seqstream/client"
 	"example.com/seqstream/internal/suggest"
+	"example.com/seqstream/internal/topic"
 )
 
 // admin is what a command on topics or groups works with. It uses the Kafka port,
@@ -20,6 +22,7 @@ import (
 type admin struct {
 	*kadm.Client
 	kafka *kgo.Client
+	http  *client.Client
 	printer
 }
 
@@ -37,7 +40,7 @@ func (r remote) dialKafka(ctx context.Context) (admin, error) {
 	}
 	kafka, err := kgo.NewClient(kgo.SeedBrokers(seeds...), kgo.ClientID("seqstream-cli"),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.MetadataMinAge(250*time.Millisecond))
-	return admin{kadm.NewClient(kafka), kafka, r.printer}, err
+	return admin{kadm.NewClient(kafka), kafka, r.Client, r.printer}, err
 }
 
 func onKafka(cmd *cobra.Command, run func(ctx context.Context, a admin, args []string) error) *cobra.Command {
@@ -103,7 +106,11 @@ func (a admin) consume(topic string, from offsets) {
 func (a admin) poll(ctx context.Context) ([]*kgo.Record, error) {
 	fetches := a.kafka.PollFetches(ctx)
 	if failures := fetches.Errors(); len(failures) > 0 && ctx.Err() == nil {
-		return nil, fmt.Errorf("read partition %d of %s: %w", failures[0].Partition, failures[0].Topic, failures[0].Err)
+		first := failures[0]
+		if errors.Is(first.Err, topic.Overrun) {
+			first.Err = errors.New("the next records have been trimmed")
+		}
+		return nil, fmt.Errorf("read partition %d of %s: %w", first.Partition, first.Topic, first.Err)
 	}
 	return fetches.Records(), nil
 }

@@ -38,7 +38,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		devCommand(), serveCommand(), schemaCommand(), putCommand(), getCommand(), queryCommand(), tailCommand(),
+		devCommand(), serveCommand(), schemaCommand(), putCommand(), getCommand(), queryCommand(), tailCommand(), republishCommand(),
 		topicCommand(), groupCommand(), clusterCommand(), benchCommand(), versionCommand(),
 	)
 	return root

@@ -21,9 +21,9 @@ import (
 type tail struct {
 	topic, from string
 	// shard is -1 for all.
-	shard    int32
-	limit    int
-	noFollow bool
+	shard           int32
+	limit           int
+	noFollow, merge bool
 	// started, if set, is called once the starting offsets are fixed.
 	started func()
 }
@@ -35,7 +35,10 @@ func tailCommand() *cobra.Command {
 		Short: "Print a topic's records as they commit",
 		Long: `Print a topic's records as they commit, through a Kafka consumer. The default
 topic is seqstream.changes. There, an offset is also a _commitSeq: --from N gives
-exactly the commits after N.`,
+exactly the commits after N.
+
+With --merge, the shards' commits come in the order of their timestamps. They are
+read from seqstream.changes, and TOPIC picks one table's or event topic's.`,
 		Example: "  seqstream tail orders --from end\n  seqstream tail --shard 2 --from 14 --no-follow -o json",
 		Args:    takes(0, 1),
 	}
@@ -43,10 +46,14 @@ exactly the commits after N.`,
 	cmd.Flags().Int32Var(&t.shard, "shard", -1, "read only this shard, or this partition of an ordinary topic")
 	cmd.Flags().IntVarP(&t.limit, "limit", "n", 0, "stop after this many records")
 	cmd.Flags().BoolVar(&t.noFollow, "no-follow", false, "stop at what is committed now")
+	cmd.Flags().BoolVar(&t.merge, "merge", false, "give one stream in the order of commit timestamps")
 	cmd.Flag("shard").DefValue = "0" // keeps the -1 out of the help
 	return onCluster(cmd, func(ctx context.Context, r remote, args []string) error {
 		if len(args) > 0 {
 			t.topic = args[0]
+		}
+		if t.merge {
+			return t.runMerged(ctx, r)
 		}
 		return t.run(ctx, r)
 	})

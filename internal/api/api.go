@@ -80,6 +80,48 @@ type Changes struct {
 	More   bool             `json:"more"`
 }
 
+// Snapshot is a page of one shard's live rows, as of one commit.
+type Snapshot struct {
+	Rows      []jsontext.Value `json:"rows"`
+	CommitSeq seq.Seq          `json:"commitSeq"`
+	// Next is the "after" of the following page, or null after the last.
+	Next *string `json:"next"`
+}
+
+// Republished is the reply to one step of a republish.
+type Republished struct {
+	Rows int     `json:"rows"`
+	Next *string `json:"next"`
+}
+
+// Watermark is a shard's promise: each commit after CommitSeq is later than CommitTs.
+type Watermark struct {
+	Shard     int           `json:"shard"`
+	CommitSeq seq.Seq       `json:"commitSeq"`
+	CommitTs  seq.Timestamp `json:"commitTs"`
+}
+
+// Holds lists where groups stand in the change topics.
+type Holds struct {
+	Holds []Hold `json:"holds"`
+}
+
+// Hold says how close a group is to losing records of a partition.
+type Hold struct {
+	Group     string `json:"group"`
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	// Offset is -1 if the group has yet to commit one.
+	Offset int64 `json:"offset"`
+	// State is clear, holding, lapsed or overrun.
+	State string `json:"state"`
+	// HeldBytes is what is past the retention and unread, and HoldBytes its bound.
+	HeldBytes int64 `json:"heldBytes"`
+	HoldBytes int64 `json:"holdBytes"`
+	// LostInMillis is null if time alone will not take the group's next record.
+	LostInMillis *int64 `json:"lostInMs"`
+}
+
 // Schema is the reply to showing or applying a schema.
 type Schema struct {
 	Version  uint64           `json:"version"`

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 
+	"example.com/seqstream/internal/debezium"
 	"example.com/seqstream/internal/query"
 	"example.com/seqstream/internal/suggest"
 	"example.com/seqstream/schema"
@@ -18,11 +20,15 @@ import (
 // ID numbers a table, an index or a topic.
 type ID uint32
 
-// The topic that carries every record of a shard.
+// The topics that carry all of a shard: by record, and by commit.
 const (
 	ChangesTopic      = "seqstream.changes"
 	ChangesTopicID ID = 0
+	CommitsTopic      = "seqstream.commits"
 )
+
+// DebeziumSuffix makes a table's name that of its topic of envelopes.
+const DebeziumSuffix = ".debezium"
 
 // Catalog is one version of the schema. It never changes once it is built.
 type Catalog struct {
@@ -37,7 +43,8 @@ type Catalog struct {
 	// LastID is the highest number given out so far.
 	LastID ID `json:"lastId"`
 
-	tables map[string]*Table
+	tables   map[string]*Table
+	policies map[ID]Policy
 }
 
 // Table is a table with its numbers.
@@ -47,6 +54,9 @@ type Table struct {
 	ID   ID
 	// Topic means something only for a commitOrdered table.
 	Topic ID
+	// Envelope is nil unless the table has DebeziumTopic.
+	Envelope      *debezium.Envelope
+	DebeziumTopic ID
 	// Declared holds the schema's indexes, in order of name.
 	Declared []*query.Index
 	// Feed is kept up also while the table is not commitOrdered: its rows keep
@@ -72,7 +82,9 @@ func (t *Table) Lacks(other *Table) []*query.Index {
 
 // Empty is the catalog of a new cluster.
 func Empty() *Catalog {
-	return &Catalog{Topics: map[string]ID{ChangesTopic: ChangesTopicID}}
+	c := &Catalog{Topics: map[string]ID{ChangesTopic: ChangesTopicID}}
+	c.linkPolicies()
+	return c
 }
 
 // Table looks a table up by name.
@@ -93,8 +105,12 @@ func (c *Catalog) link() error {
 			}
 			x.Number, t.Declared = uint32(c.Indexes[name][index]), append(t.Declared, x)
 		}
+		if t.Debezium != nil {
+			t.Envelope, t.DebeziumTopic = debezium.New(name, t.Table), c.Topics[name+DebeziumSuffix]
+		}
 		t.Feed, c.tables[name] = query.FeedOf(t.Table, c.Unsequenced[name]), t
 	}
+	c.linkPolicies()
 	return nil
 }
 
@@ -114,7 +130,7 @@ func (c *Catalog) TopicNames() []string { return slices.Sorted(maps.Keys(c.Topic
 
 // Partitions returns how many partitions a topic has. Partition N is shard N.
 func (c *Catalog) Partitions(topic string, shards int) int {
-	if table, ok := c.Schema.Tables[topic]; ok && table.ShardBy == "" {
+	if table, ok := c.Schema.Tables[strings.TrimSuffix(topic, DebeziumSuffix)]; ok && table.ShardBy == "" {
 		return 1
 	}
 	return shards
@@ -134,6 +150,9 @@ func (c *Catalog) Next(s schema.Schema, lastID ID) (*Catalog, error) {
 	for _, name := range slices.Sorted(maps.Keys(s.Events)) {
 		_, existed := c.Schema.Events[name]
 		next.Topics[name] = next.number(c.Topics[name], existed)
+	}
+	if s.CommitsTopic {
+		next.Topics[CommitsTopic] = next.number(c.Topics[CommitsTopic], c.Schema.CommitsTopic)
 	}
 	return next, next.link()
 }
@@ -158,6 +177,9 @@ func (c *Catalog) add(name string, previous *Catalog) error {
 	if table.CommitOrdered {
 		c.Topics[name] = c.number(old.Topic, old.CommitOrdered)
 		c.Unsequenced[name] = same && (!old.CommitOrdered || old.Feed.Partial)
+	}
+	if table.Debezium != nil {
+		c.Topics[name+DebeziumSuffix] = c.number(old.DebeziumTopic, old.Debezium != nil)
 	}
 	for _, index := range slices.Sorted(maps.Keys(table.Indexes)) {
 		x, err := query.Declare(table, index)

@@ -33,6 +33,8 @@ const (
 	tagTrim
 	tagCompact
 	tagGroupWrite
+	tagFence
+	tagWatermark
 )
 
 // Outcome is what applying a command gave.
@@ -86,6 +88,10 @@ func decode(record string) (Command, error) {
 		c = new(Compact)
 	case tagGroupWrite:
 		c = new(GroupWrite)
+	case tagFence:
+		c = new(Fence)
+	case tagWatermark:
+		c = new(Watermark)
 	default:
 		return nil, fmt.Errorf("command %d is from a newer release", t)
 	}

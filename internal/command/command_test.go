@@ -29,8 +29,10 @@ var samples = []Command{
 	&Sweep{Before: -5},
 	&Topics{Delta: "{}"},
 	&Produce{Log{1 << 31, 9}, "\x00batch"},
-	&Trim{Log{1, 0}, 1 << 40},
-	&Compact{Log{1, 2}, []int64{0, 70}, []int64{3, 0}, []int64{5, 9}, 100, 200},
+	&Trim{Log{1, 0}, 1 << 40, 3},
+	&Fence{},
+	&Watermark{7},
+	&Compact{Log{1, 2}, []int64{0, 70}, []int64{3, 0}, []int64{5, 9}, 100, 200, 1},
 	&GroupWrite{4, []Pair{{"k", "v"}, {"gone", ""}}},
 }
 

@@ -36,7 +36,16 @@ type Produce struct {
 type Trim struct {
 	Log
 	Offset int64
+	Guard  Guard
 }
+
+// Fence says that a group has a new or a lower offset on the shard, which an
+// earlier survey of the groups may have missed.
+type Fence struct{}
+
+// Guard is one more than the fences that a shard had seen before the survey that a
+// command rests on. The command is refused after another fence. Zero is no guard.
+type Guard uint64
 
 // Compact joins consecutive closed segments into one, less some records. The
 // leader has chosen those, so that apply needs no map of keys.
@@ -50,6 +59,7 @@ type Compact struct {
 	// The tombstones that are left were first met between these times. With none
 	// left, both are 0.
 	TombstonesFrom, TombstonesTo int64
+	Guard                        Guard
 }
 
 // GroupWrite stores consumer groups' state. It is refused in any term but that of
@@ -80,9 +90,14 @@ func (*Trim) tag() tag { return tagTrim }
 func (t *Trim) write(w *codec.Writer) {
 	t.Log.write(w)
 	w.Int(t.Offset)
+	w.Uint(uint64(t.Guard))
 }
 
-func (t *Trim) read(r *codec.Reader) { t.Log, t.Offset = readLog(r), r.Int() }
+func (t *Trim) read(r *codec.Reader) { t.Log, t.Offset, t.Guard = readLog(r), r.Int(), Guard(r.Uint()) }
+
+func (*Fence) tag() tag            { return tagFence }
+func (*Fence) write(*codec.Writer) {}
+func (*Fence) read(*codec.Reader)  {}
 
 func (*Compact) tag() tag { return tagCompact }
 
@@ -98,6 +113,7 @@ func (c *Compact) write(w *codec.Writer) {
 	}
 	w.Int(c.TombstonesFrom)
 	w.Int(c.TombstonesTo)
+	w.Uint(uint64(c.Guard))
 }
 
 func (c *Compact) read(r *codec.Reader) {
@@ -109,7 +125,7 @@ func (c *Compact) read(r *codec.Reader) {
 			*list = append(*list, n)
 		}
 	}
-	c.TombstonesFrom, c.TombstonesTo = r.Int(), r.Int()
+	c.TombstonesFrom, c.TombstonesTo, c.Guard = r.Int(), r.Int(), Guard(r.Uint())
 }
 
 func (*GroupWrite) tag() tag { return tagGroupWrite }

@@ -21,17 +21,21 @@ const (
 	Delete
 	Purge
 	Publish
+	// Republish writes a row again as it is, if it is still live, and
+	// RepublishMissing only if it also has no _commitSeq. No request can name them.
+	Republish
+	RepublishMissing
 )
 
-var kindNames = []string{"insert", "patch", "replace", "upsert", "delete", "purge", "publish"}
+var kindNames = []string{"insert", "patch", "replace", "upsert", "delete", "purge", "publish", "republish", "republish"}
 
 func (k Kind) String() string { return kindNames[k] }
 
 // ParseKind returns the kind with the given name.
 func ParseKind(name string) (Kind, *api.Error) {
-	index := slices.Index(kindNames, name)
+	index := slices.Index(kindNames[:Republish], name)
 	if index < 0 {
-		return 0, api.Errorf(api.Invalid, "unknown op %.40q; the ops are %v", name, kindNames)
+		return 0, api.Errorf(api.Invalid, "unknown op %.40q; the ops are %v", name, kindNames[:Republish])
 	}
 	return Kind(index), nil
 }

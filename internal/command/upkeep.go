@@ -30,6 +30,9 @@ type Finish struct {
 // last needed before the given log time.
 type Sweep struct{ Before seq.Timestamp }
 
+// Watermark has every later commit take a timestamp above both log time and Floor.
+type Watermark struct{ Floor seq.Timestamp }
+
 func (*Prepare) tag() tag { return tagPrepare }
 
 func (p *Prepare) write(w *codec.Writer) {
@@ -56,3 +59,7 @@ func (f *Finish) read(r *codec.Reader) { f.Attempt, f.Failure = r.Uint(), r.Text
 func (*Sweep) tag() tag                { return tagSweep }
 func (s *Sweep) write(w *codec.Writer) { w.Int(int64(s.Before)) }
 func (s *Sweep) read(r *codec.Reader)  { s.Before = seq.Timestamp(r.Int()) }
+
+func (*Watermark) tag() tag                { return tagWatermark }
+func (m *Watermark) write(w *codec.Writer) { w.Int(int64(m.Floor)) }
+func (m *Watermark) read(r *codec.Reader)  { m.Floor = seq.Timestamp(r.Int()) }

@@ -23,6 +23,8 @@ const (
 	MutationOps     = 10_000
 	MutationBytes   = 8 << 20
 	MutationEntries = 100_000
+	// EnvelopeBytes bounds a mutation's Debezium records, which repeat their schema.
+	EnvelopeBytes = 32 << 20
 )
 
 // Requests.
@@ -69,6 +71,9 @@ const (
 	// Partitions bounds those of all ordinary topics together.
 	Partitions = 10_000
 )
+
+// ClockSkew is how far a node's clock may be from its peers' before it goes by theirs.
+const ClockSkew = 500 * time.Millisecond
 
 // Consumer groups. GroupBytes bounds the members' subscriptions together, and
 // also their assignments.

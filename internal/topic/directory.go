@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"maps"
 	"slices"
+	"strconv"
 
 	"example.com/seqstream/internal/catalog"
 )
@@ -23,8 +24,17 @@ type Directory struct {
 	prefix [12]byte
 }
 
-// changeConfigs describes the change topics.
-var changeConfigs = map[string]string{retentionMs: "-1"}
+// Configs describes a change topic's policy in Kafka's terms.
+func Configs(p catalog.Policy) map[string]string {
+	keep := strconv.FormatInt(p.KeepMillis, 10)
+	switch {
+	case p.Compact:
+		return map[string]string{cleanupPolicy: "compact", "min.compaction.lag.ms": keep, "delete.retention.ms": forever}
+	case p.KeepMillis == catalog.Never:
+		keep = "-1"
+	}
+	return map[string]string{retentionMs: keep}
+}
 
 // NewDirectory lists the change topics of c, and the ordinary ones of r.
 func NewDirectory(cluster string, shards int, c *catalog.Catalog, r *Registry) *Directory {
@@ -35,7 +45,7 @@ func NewDirectory(cluster string, shards int, c *catalog.Catalog, r *Registry) *
 		d.byName[t.Name] = t
 	}
 	for name, id := range c.Topics {
-		d.byName[name] = &Topic{Name: name, ID: id, Partitions: int32(c.Partitions(name, shards)), Shards: shards, Configs: changeConfigs}
+		d.byName[name] = &Topic{Name: name, ID: id, Partitions: int32(c.Partitions(name, shards)), Shards: shards, Configs: Configs(c.Policy(id))}
 	}
 	for _, t := range d.byName {
 		d.byID[t.ID] = t

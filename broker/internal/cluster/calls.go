@@ -19,6 +19,7 @@ var (
 	getCall     = call[store.GetRequest, jsontext.Value]{"get", false, (*Cluster).serveGet}
 	changesCall = call[awaitedChanges, api.Changes]{"changes", false, (*Cluster).serveChanges}
 	queryCall   = call[store.QueryRequest, store.QueryResult]{"query", false, (*Cluster).serveQuery}
+	rowsCall    = call[store.RowsRequest, api.Snapshot]{"rows", false, (*Cluster).serveRows}
 	draftCall   = call[store.DraftRequest, store.Draft]{"draft", false, (*Cluster).serveDraft}
 )
 
@@ -32,6 +33,11 @@ func (c *Cluster) handleCalls() {
 	changesCall.handle(c)
 	queryCall.handle(c)
 	draftCall.handle(c)
+	rowsCall.handle(c)
+	watermarkCall.handle(c)
+	surveyCall.handle(c)
+	marginsCall.handle(c)
+	fenceCall.handle(c)
 	newsCall.handle(c)
 	editTopicsCall.handle(c)
 	applySchemaCall.handle(c)
@@ -93,6 +99,18 @@ func (*Cluster) serveQuery(ctx context.Context, s *shard, req store.QueryRequest
 		return store.QueryResult{}, err
 	}
 	return s.store.Query(req)
+}
+
+// Rows reads a page of one shard's rows in order of key, linearizably.
+func (c *Cluster) Rows(ctx context.Context, shard int, req store.RowsRequest) (api.Snapshot, error) {
+	return rowsCall.onLeader(ctx, c, shard, req)
+}
+
+func (*Cluster) serveRows(ctx context.Context, s *shard, req store.RowsRequest) (api.Snapshot, error) {
+	if err := s.group.Barrier(ctx); err != nil {
+		return api.Snapshot{}, err
+	}
+	return s.store.Rows(req)
 }
 
 // Draft reads inside a transaction. If a deposed leader answers, the

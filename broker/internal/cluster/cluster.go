@@ -44,6 +44,7 @@ type Options struct {
 
 	ElectionTimeout   time.Duration
 	IdempotencyWindow time.Duration
+	WallClock         func() time.Time
 }
 
 // Cluster is a running member.
@@ -56,8 +57,9 @@ type Cluster struct {
 	shards []*shard
 	peers  map[int]*remote
 
-	directory atomic.Pointer[topic.Directory]
-	groups    *group.Coordinator
+	directory   atomic.Pointer[topic.Directory]
+	groups      *group.Coordinator
+	clockIsWild atomic.Bool
 	// editing is held to change the ordinary topics.
 	editing sync.Mutex
 	// changing is held to drive a schema change.
@@ -105,6 +107,7 @@ func Start(options Options, charter *datadir.Charter) (*Cluster, error) {
 	c.every(c.pollEvery(), c.replaceLostReplicas)
 	c.every(c.pollEvery(), c.followTopics)
 	c.every(time.Second, c.cleanTopics)
+	c.every(time.Second, c.releaseExpired)
 	c.every(options.ElectionTimeout, c.resumeSchemaChange)
 	c.every(min(options.IdempotencyWindow, 10*time.Second), c.sweep)
 	return c, nil
@@ -116,7 +119,7 @@ func (c *Cluster) open() (err error) {
 		return fmt.Errorf("open the store: %w", err)
 	}
 	c.host, err = raftshard.OpenHost(o.Dir.RaftPath(), raftshard.Options{
-		Self: o.Self.Member, Network: network{c}, Log: o.Log, OnFailure: o.OnFailure, ElectionTimeout: o.ElectionTimeout,
+		Self: o.Self.Member, Network: network{c}, Log: o.Log, OnFailure: o.OnFailure, ElectionTimeout: o.ElectionTimeout, Now: c.now,
 	})
 	if err != nil {
 		return fmt.Errorf("open the Raft log: %w", err)

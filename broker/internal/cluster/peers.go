@@ -1,8 +1,8 @@
 package cluster
 
 // Each node polls the others. That tells it their addresses, whether they are
-// up, and who leads the shards that it has no replica of. It is only ever a
-// hint: Raft decides who may serve.
+// up, their clocks, and who leads the shards that it has no replica of. It is only
+// ever a hint: Raft decides who may serve.
 
 import (
 	"cmp"
@@ -25,6 +25,9 @@ const reportCall = "report"
 type report struct {
 	Self     datadir.Node          `json:"self"`
 	Replicas map[int]replicaReport `json:"replicas"`
+	// Nanos is its wall clock, and clock the last such reading.
+	Nanos int64 `json:"nanos"`
+	clock reading
 	// up is false once the node has stopped answering.
 	up bool
 }
@@ -86,7 +89,7 @@ func (c *Cluster) target(node int) peer.Target {
 func (c *Cluster) pollEvery() time.Duration { return c.options.ElectionTimeout / 2 }
 
 func (c *Cluster) ownReport() *report {
-	own := &report{Self: c.options.Self, Replicas: make(map[int]replicaReport), up: true}
+	own := &report{Self: c.options.Self, Replicas: make(map[int]replicaReport), Nanos: c.options.WallClock().UnixNano(), up: true}
 	for _, s := range c.shards {
 		if s.group != nil {
 			own.Replicas[s.id] = s.report()
@@ -125,8 +128,8 @@ func (c *Cluster) poll(ctx context.Context, r *remote) {
 	case !answer.up && r.last.up:
 		c.options.Log.Warn("peer is down", "peer", r.node, "error", err)
 	}
-	if !answer.up {
-		answer = report{Self: r.last.Self, Replicas: r.last.Replicas}
+	if answer.clock = (reading{answer.Nanos, askedAt, time.Now()}); !answer.up {
+		answer = report{Self: r.last.Self, Replicas: r.last.Replicas, clock: r.last.clock}
 	}
 	r.last, r.askedAt = &answer, askedAt
 }

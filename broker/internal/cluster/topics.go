@@ -7,11 +7,9 @@ package cluster
 import (
 	"context"
 	"sync"
-	"time"
 
 	"github.com/go-json-experiment/json"
 
-	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/route"
 	"example.com/seqstream/internal/topic"
@@ -76,17 +74,4 @@ func (c *Cluster) followTopics(ctx context.Context) {
 		}
 	}
 	shards.Wait()
-}
-
-// cleanTopics runs retention and compaction on the shards that this node leads.
-func (c *Cluster) cleanTopics(ctx context.Context) {
-	for s := range c.led {
-		err := s.store.Clean(time.Now().UnixMilli(), func(cmd command.Command) error {
-			_, err := s.submit(cmd)(ctx)
-			return err
-		})
-		if err != nil && !api.AsError(err).Code.Passing() {
-			c.options.Log.Warn("could not clean a topic", "shard", s.id, "error", err)
-		}
-	}
 }

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"slices"
-	"time"
 
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/raftshard"
@@ -25,8 +24,8 @@ func (c *Cluster) led(yield func(*shard) bool) {
 // sweep removes dropped tables and expired outcomes. A failure only puts the
 // work off until the next round.
 func (c *Cluster) sweep(ctx context.Context) {
-	before := seq.Timestamp(time.Now().Add(-c.options.IdempotencyWindow).UnixNano())
 	for s := range c.led {
+		before := seq.Timestamp(c.now().Add(-c.options.IdempotencyWindow).UnixNano())
 		for more, _ := s.store.NeedsSweep(before); more; {
 			outcome, _ := s.proposeHere(ctx, &command.Sweep{Before: before})
 			more = outcome.More

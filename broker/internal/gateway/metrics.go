@@ -20,12 +20,16 @@ type metrics struct {
 	mutations *prometheus.CounterVec
 	latency   prometheus.Histogram
 
-	leading, applied, commitSeq *prometheus.Desc
+	leading, applied, commitSeq    *prometheus.Desc
+	held, mayHold, lostIn, overrun *prometheus.Desc
 }
 
 func newMetrics(c *atomic.Pointer[cluster.Cluster]) *metrics {
 	perShard := func(name, help string) *prometheus.Desc {
 		return prometheus.NewDesc(name, help, []string{"shard"}, nil)
+	}
+	perHold := func(name, help string) *prometheus.Desc {
+		return prometheus.NewDesc(name, help, []string{"group", "topic", "shard"}, nil)
 	}
 	return &metrics{
 		cluster: c,
@@ -39,6 +43,10 @@ func newMetrics(c *atomic.Pointer[cluster.Cluster]) *metrics {
 		leading:   perShard("seqstream_shard_leading", "1 if this node leads the shard. Shard -1 is the metadata group."),
 		applied:   perShard("seqstream_shard_applied_index", "The last Raft entry that this replica has applied."),
 		commitSeq: perShard("seqstream_shard_commit_seq", "The last _commitSeq that this replica has applied."),
+		held:      perHold("seqstream_group_held_bytes", "What a change topic keeps past its retention for a group. Each shard's leader reports its own."),
+		mayHold:   perHold("seqstream_group_hold_limit_bytes", "The most that it will keep."),
+		lostIn:    perHold("seqstream_group_lost_in_seconds", "Time until the group's next record is trimmed, where time alone will do that."),
+		overrun:   perHold("seqstream_group_overrun", "1 if records were trimmed that the group had yet to read."),
 	}
 }
 
@@ -62,9 +70,9 @@ func (m *metrics) committed(results []api.Result, took time.Duration) {
 }
 
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
-	out <- m.leading
-	out <- m.applied
-	out <- m.commitSeq
+	for _, desc := range []*prometheus.Desc{m.leading, m.applied, m.commitSeq, m.held, m.mayHold, m.lostIn, m.overrun} {
+		out <- desc
+	}
 }
 
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
@@ -80,5 +88,24 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		gauge(m.leading, map[bool]float64{true: 1}[replica.Leading])
 		gauge(m.applied, float64(replica.Applied))
 		gauge(m.commitSeq, float64(replica.CommitSeq))
+	}
+	m.collectHolds(c, out)
+}
+
+// collectHolds needs every shard. Without one, the other metrics matter all the more.
+func (m *metrics) collectHolds(c *cluster.Cluster, out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	holds, _ := c.Holds(ctx, "", true)
+	for _, h := range holds {
+		gauge := func(of *prometheus.Desc, value float64) {
+			out <- prometheus.MustNewConstMetric(of, prometheus.GaugeValue, value, h.Group, h.Topic, strconv.Itoa(int(h.Partition)))
+		}
+		gauge(m.held, float64(h.HeldBytes))
+		gauge(m.mayHold, float64(h.HoldBytes))
+		gauge(m.overrun, map[string]float64{"overrun": 1}[h.State])
+		if h.LostInMillis != nil {
+			gauge(m.lostIn, float64(*h.LostInMillis)/1000)
+		}
 	}
 }

@@ -35,7 +35,7 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, from kafkaproto.Cli
 		case g.Consumer == nil:
 			g.Classic, g.Consumer = nil, new(consumer)
 		}
-		return g.Consumer.heartbeat(&g.effects, now, c.topics.Topics(), from, req, resp)
+		return g.Consumer.heartbeat(&g.effects, now, c.cluster.Topics(), from, req, resp)
 	})
 }
 

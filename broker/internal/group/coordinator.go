@@ -37,18 +37,20 @@ type Shard interface {
 	Write(term uint64, pairs []command.Pair) (wait func(context.Context) error)
 }
 
-// Topics is the node's knowledge of the topics.
-type Topics interface {
+// Cluster is the rest of the cluster, as this node knows it.
+type Cluster interface {
 	Topics() *topic.Directory
 	Refresh(ctx context.Context) error
+	// Fence stops these data shards' trims that rest on an earlier call of Holds.
+	Fence(ctx context.Context, shards []int) error
 }
 
 // Coordinator is a kafkaproto.Coordinator.
 type Coordinator struct {
-	life   context.Context //nolint:containedctx // a store outlives the request that caused it
-	topics Topics
-	log    *slog.Logger
-	seats  []seat
+	life    context.Context //nolint:containedctx // a store outlives the request that caused it
+	cluster Cluster
+	log     *slog.Logger
+	seats   []seat
 }
 
 // seat is a shard, and this node's latest reign over its groups.
@@ -78,8 +80,8 @@ type slot struct {
 }
 
 // New returns a coordinator that works until life ends.
-func New(life context.Context, shards []Shard, topics Topics, log *slog.Logger) *Coordinator {
-	c := &Coordinator{life: life, topics: topics, log: log, seats: make([]seat, len(shards))}
+func New(life context.Context, shards []Shard, cluster Cluster, log *slog.Logger) *Coordinator {
+	c := &Coordinator{life: life, cluster: cluster, log: log, seats: make([]seat, len(shards))}
 	for i, shard := range shards {
 		c.seats[i].Shard = shard
 	}
@@ -191,7 +193,7 @@ func (c *Coordinator) step(r *reign, one *slot, step func(*group, time.Time) int
 	if g == nil || r.over.Load() {
 		return 0, false
 	}
-	g.expire(now, c.topics.Topics())
+	g.expire(now, c.cluster.Topics())
 	if code = step(g, now); !c.store(r, g) {
 		return notCoordinator, true
 	}
@@ -216,6 +218,11 @@ func (c *Coordinator) step(r *reign, one *slot, step func(*group, time.Time) int
 func (c *Coordinator) store(r *reign, g *group) bool {
 	if !g.dirty {
 		return true
+	}
+	if !g.isEmpty() {
+		g.EmptySince = 0
+	} else if g.EmptySince == 0 {
+		g.EmptySince = time.Now().UnixMilli()
 	}
 	record, err := g.encode()
 	if err == nil {

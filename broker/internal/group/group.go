@@ -27,6 +27,8 @@ type record struct {
 	Classic    *classic  `json:"classic,omitzero"`
 	Consumer   *consumer `json:"consumer,omitzero"`
 	HasOffsets bool      `json:"hasOffsets"`
+	// EmptySince is in milliseconds, and 0 while there are members.
+	EmptySince int64 `json:"emptySince"`
 }
 
 // group is a state machine. It does no I/O and reads no clock.
@@ -34,7 +36,8 @@ type group struct {
 	id string
 	record
 	effects
-	stored bool
+	fencing fencing
+	stored  bool
 	// idleSince is zero while the group has members or offsets.
 	idleSince time.Time
 }
@@ -107,7 +110,9 @@ func (g *group) expire(now time.Time, topics *topic.Directory) {
 	}
 }
 
-func (g *group) forget() { g.record, g.dirty, g.idleSince = record{}, g.stored, time.Time{} }
+func (g *group) forget() {
+	g.record, g.dirty, g.idleSince, g.fencing.offsets = record{}, g.stored, time.Time{}, nil
+}
 
 // deadline returns when expire next has something to do, or zero.
 func (g *group) deadline() (next time.Time) {

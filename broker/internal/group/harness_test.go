@@ -32,6 +32,8 @@ type world struct {
 	broken bool
 	// known is what the node has heard of latest, which Refresh fetches.
 	known, latest *topic.Directory
+	fenced        []int
+	fenceFailure  error
 }
 
 func simulate(t *testing.T, scenario func(*world)) {
@@ -106,6 +108,15 @@ func (w *world) Refresh(context.Context) (err error) {
 	w.change(func() {
 		if err = w.failure(); err == nil {
 			w.known = w.latest
+		}
+	})
+	return err
+}
+
+func (w *world) Fence(_ context.Context, shards []int) (err error) {
+	w.change(func() {
+		if err = w.fenceFailure; err == nil {
+			w.fenced = append(w.fenced, shards...)
 		}
 	})
 	return err

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,6 +23,12 @@ import (
 
 type committed = kmsg.OffsetFetchResponseGroupTopicPartition
 
+// offset is what is stored: the commit, and when it was made.
+type offset struct {
+	committed
+	millis int64
+}
+
 func offsetsOf(group string) string {
 	w := codec.Writer(offsetPrefix)
 	w.Text(group)
@@ -32,24 +39,25 @@ func offsetKey(group string, p partition) string {
 	return string(binary.BigEndian.AppendUint64([]byte(offsetsOf(group)), uint64(p)))
 }
 
-func encodeOffset(ask *kmsg.OffsetCommitRequestTopicPartition) string {
+func encodeOffset(ask *kmsg.OffsetCommitRequestTopicPartition, now time.Time) string {
 	var w codec.Writer
 	w.Int(ask.Offset)
 	w.Int(int64(ask.LeaderEpoch))
 	w.Text(text(ask.Metadata))
+	w.Int(now.UnixMilli())
 	return string(w)
 }
 
-func decodeOffset(pair command.Pair) (partition, committed, error) {
+func decodeOffset(pair command.Pair) (partition, offset, error) {
 	p, in := partition(binary.BigEndian.Uint64([]byte(pair.Key[len(pair.Key)-8:]))), codec.NewReader(pair.Value)
-	return p, committed{Partition: p.index(), Offset: in.Int(), LeaderEpoch: int32(in.Int()), Metadata: new(in.Text())}, in.Finish()
+	return p, offset{committed{Partition: p.index(), Offset: in.Int(), LeaderEpoch: int32(in.Int()), Metadata: new(in.Text())}, in.Int()}, in.Finish()
 }
 
 // knowing returns topics that are all there for lacks, or else up to date. A
 // topic that this node has yet to hear of must not look deleted.
 func (c *Coordinator) knowing(ctx context.Context, lacks func(*topic.Directory) bool) (_ *topic.Directory, ok bool) {
-	ok = !lacks(c.topics.Topics()) || c.topics.Refresh(ctx) == nil
-	return c.topics.Topics(), ok
+	ok = !lacks(c.cluster.Topics()) || c.cluster.Refresh(ctx) == nil
+	return c.cluster.Topics(), ok
 }
 
 func locate(topics *topic.Directory, name string, index int32) (_ partition, exists bool) {
@@ -59,12 +67,12 @@ func locate(topics *topic.Directory, name string, index int32) (_ partition, exi
 	return 0, false
 }
 
-// Commit returns once the offsets are durable.
+// Commit returns once the offsets are durable, and hold their records.
 func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) int16 {
 	var pairs []command.Pair
-	var wanted partitions
+	var wanted map[partition]int64
 	gather := func(topics *topic.Directory) (lacking bool) {
-		pairs, wanted = nil, nil
+		pairs, wanted = nil, make(map[partition]int64)
 		for i, t := range req.Topics {
 			for j, ask := range t.Partitions {
 				code := &resp.Topics[i].Partitions[j].ErrorCode
@@ -74,7 +82,7 @@ func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest,
 				case len(text(ask.Metadata)) > limits.OffsetMetadataBytes:
 					*code = kerr.OffsetMetadataTooLarge.Code
 				default:
-					*code, wanted, pairs = 0, append(wanted, p), append(pairs, command.Pair{Key: offsetKey(req.Group, p), Value: encodeOffset(&ask)})
+					*code, wanted[p], pairs = 0, ask.Offset, append(pairs, command.Pair{Key: offsetKey(req.Group, p), Value: encodeOffset(&ask, time.Now())})
 				}
 			}
 		}
@@ -84,15 +92,26 @@ func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest,
 	if gather(topics); !ok {
 		return kerr.CoordinatorLoadInProgress.Code
 	}
-	return c.write(ctx, req.Group, func(g *group, now time.Time) ([]command.Pair, int16) {
-		code := g.mayCommit(req, wanted, now)
-		if code == 0 && len(pairs) > 0 && !g.HasOffsets {
+	fence := func() int16 { return 0 }
+	code := c.write(ctx, req.Group, func(g *group, now time.Time) ([]command.Pair, int16) {
+		if code := g.mayCommit(req, slices.Sorted(maps.Keys(wanted)), now); code != 0 || len(pairs) == 0 {
+			return nil, code
+		}
+		if !g.HasOffsets {
 			if g.HasOffsets, g.dirty = true, true; !g.exists() {
 				g.Classic = &classic{State: empty}
 			}
 		}
-		return pairs, code
+		if shards := g.fencing.note(wanted); len(shards) > 0 {
+			lowered := g.fencing.lowered
+			fence = func() int16 { return c.fence(ctx, g, shards, lowered) }
+		}
+		return pairs, 0
 	})
+	if code != 0 {
+		return code
+	}
+	return fence()
 }
 
 // write stores the pairs that a step returns, after the group's own record. It
@@ -187,8 +206,8 @@ func readOffsets(ctx context.Context, shard Shard, group string) (stored map[par
 	pairs, err := shard.Read(ctx, offsetsOf(group))
 	stored = make(map[partition]committed)
 	for _, pair := range pairs {
-		p, offset, damage := decodeOffset(pair)
-		stored[p], held, err = offset, append(held, p), errors.Join(err, damage)
+		p, o, damage := decodeOffset(pair)
+		stored[p], held, err = o.committed, append(held, p), errors.Join(err, damage)
 	}
 	return stored, held, err
 }
@@ -218,7 +237,7 @@ func answerOffsets(asked []kmsg.OffsetFetchRequestGroupTopic, topics *topic.Dire
 
 // DeleteOffsets refuses the topics that a member subscribes to.
 func (c *Coordinator) DeleteOffsets(ctx context.Context, req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDeleteResponse) int16 {
-	topics := c.topics.Topics()
+	topics := c.cluster.Topics()
 	return c.write(ctx, req.Group, func(g *group, _ time.Time) (pairs []command.Pair, _ int16) {
 		switch {
 		case !g.exists():
@@ -238,6 +257,7 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, req *kmsg.OffsetDeleteR
 					outs[i].ErrorCode = kerr.GroupSubscribedToTopic.Code
 				default:
 					pairs = append(pairs, command.Pair{Key: offsetKey(g.id, p)})
+					delete(g.fencing.offsets, p)
 				}
 			}
 			resp.Topics = append(resp.Topics, kmsg.OffsetDeleteResponseTopic{Topic: t.Topic, Partitions: outs})

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"example.com/seqstream/client"
+)
+
+func republishCommand() *cobra.Command {
+	var options client.RepublishOptions
+	cmd := &cobra.Command{
+		Use:   "republish TABLE",
+		Short: "Write a table's rows again, unchanged, so that its topics carry them",
+		Long: `Write a table's live rows again, unchanged, in small commits. Each gets a new
+_commitSeq, and a record with op=read in every topic of the table. Other writes go
+on meanwhile, and none is undone.`,
+		Args: takes(1),
+	}
+	cmd.Flags().BoolVar(&options.Missing, "missing", false, "only the rows that have no _commitSeq")
+	return onCluster(cmd, func(ctx context.Context, r remote, args []string) error {
+		noted := time.Now()
+		options.Progress = func(rows int) {
+			if time.Since(noted) > 2*time.Second {
+				noted = time.Now()
+				r.notef("%s so far", count(rows, "row"))
+			}
+		}
+		rows, err := r.Republish(ctx, args[0], options)
+		switch {
+		case err != nil:
+			return err
+		case r.asJSON:
+			return printJSON(r.printer, map[string]int{"rows": rows})
+		}
+		return r.done("republished %s of %s", count(rows, "row"), args[0])
+	})
+}

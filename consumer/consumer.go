@@ -1,0 +1,178 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"example.com/seqstream/client"
+	"example.com/seqstream/internal/suggest"
+	"example.com/seqstream/schema"
+)
+
+// Handler is called for one commit at a time within a shard, and concurrently for
+// different shards. After an error it is called again with the same commit.
+//
+// When the consumer stops or loses the shard, the handler gets 30 seconds to finish
+// before its context ends.
+type Handler func(ctx context.Context, commit Commit) error
+
+// Start is where a shard begins that has no position yet.
+type Start int
+
+const (
+	// Earliest is the oldest commit that is still kept.
+	Earliest Start = iota
+	// Latest is the next commit.
+	Latest
+	// Snapshot gives the current rows, in pages between the commits that follow.
+	Snapshot
+)
+
+// Config describes a consumer. With neither Group nor Store, it keeps no position.
+type Config struct {
+	// Tables names the tables and event topics to read. The default is all. A commit
+	// that touches none of them is passed over.
+	Tables []string
+	From   Start
+
+	// Group is a Kafka consumer group. Its processes share the shards, it stores
+	// their positions, and retention spares what it has yet to read.
+	Group string
+	// Store, if set, has the positions. A Group then only mirrors them.
+	Store Store
+	// SessionTimeout is how long a silent process keeps its shards. The default is
+	// 10 seconds.
+	SessionTimeout time.Duration
+
+	// Merge gives one stream, by commit timestamp and then by shard. It waits while
+	// any shard is down. In a Group, one process reads and the others stand by.
+	Merge bool
+
+	// Attempts is how often a commit is tried, with pauses that double from 0.1 to 10
+	// seconds. The default is 10.
+	Attempts int
+	// OnFailure decides on a commit that has used them up. If it returns nil, say
+	// after storing a dead letter, the commit is skipped. Without it, Run stops with
+	// a [HandlerError].
+	OnFailure func(ctx context.Context, commit Commit, err error) error
+	// OnConsistent is called once, when every shard has a position and no snapshot
+	// is left, whichever process took it.
+	OnConsistent func()
+
+	// Logger defaults to slog.Default.
+	Logger *slog.Logger
+}
+
+// run is one call of Run.
+type run struct {
+	Config
+	client *client.Client
+	handle Handler
+	shards int
+	seeds  []string
+	// kafka is the group's member, if there is a group.
+	kafka  *kgo.Client
+	schema atomic.Pointer[schema.Schema]
+	// settled counts the shards that are past their snapshots, if there is no group.
+	settled atomic.Int64
+}
+
+// Run consumes until ctx ends, and then stores its positions and returns nil. It
+// sits out failures of the cluster. It stops early with a [LostError], a
+// [HandlerError], or an error of the configuration or the Store.
+func Run(ctx context.Context, c *client.Client, config Config, handle Handler) error {
+	config.Attempts = cmp.Or(config.Attempts, 10)
+	config.SessionTimeout = cmp.Or(config.SessionTimeout, 10*time.Second)
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	r := &run{Config: config, client: c, handle: handle}
+	err := r.prepare(ctx)
+	switch {
+	case err != nil:
+		return unlessStopped(ctx, err)
+	case r.Group != "":
+		return r.join(ctx)
+	}
+	if r.kafka, err = r.dial(); err != nil {
+		return err
+	}
+	defer r.kafka.Close()
+	if r.Merge {
+		return r.merge(ctx)
+	}
+	shards, ctx := errgroup.WithContext(ctx)
+	for id := range r.shards {
+		shards.Go(func() error { return r.follow(ctx, id) })
+	}
+	return shards.Wait()
+}
+
+// unlessStopped drops an error that only says that ctx has ended.
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return nil
+	}
+	return err
+}
+
+var errMergedSnapshot = errors.New("consumer: a snapshot's rows have no timestamps, so they cannot be merged")
+
+func (r *run) prepare(ctx context.Context) error {
+	if r.Merge && r.From == Snapshot {
+		return errMergedSnapshot
+	}
+	cluster, err := r.client.Cluster(ctx)
+	if err != nil {
+		return err
+	}
+	r.shards = len(cluster.Shards)
+	for _, node := range cluster.Nodes {
+		r.seeds = append(r.seeds, node.Kafka)
+	}
+	s, err := r.readSchema(ctx)
+	if err != nil {
+		return err
+	}
+	var published []string
+	for name, table := range s.Tables {
+		if table.CommitOrdered {
+			published = append(published, name)
+		}
+	}
+	for name := range s.Events {
+		published = append(published, name)
+	}
+	slices.Sort(published)
+	for _, name := range r.Tables {
+		if !slices.Contains(published, name) {
+			return fmt.Errorf("consumer: %q is neither a commitOrdered table nor an event topic%s", name, suggest.Closest(name, published))
+		}
+	}
+	return nil
+}
+
+func (r *run) wants(table string) bool { return len(r.Tables) == 0 || slices.Contains(r.Tables, table) }
+
+func (r *run) readSchema(ctx context.Context) (*schema.Schema, error) {
+	var applied client.AppliedSchema
+	err := r.retry(ctx, "read the schema", whilePassing, func() (err error) {
+		applied, err = r.client.Schema(ctx)
+		return err
+	})
+	if err == nil {
+		r.schema.Store(&applied.Schema)
+	}
+	return &applied.Schema, err
+}
+
+func (r *run) dial(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append(options, kgo.SeedBrokers(r.seeds...), kgo.ClientID("seqstream-consumer"), kgo.MetadataMinAge(250*time.Millisecond))...)
+}

@@ -1,0 +1,99 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"example.com/seqstream/seq"
+)
+
+// Position is a place between two of a shard's commits. Store it as text.
+type Position struct {
+	// Seq is the last commit that has been handled.
+	Seq seq.Seq
+	// While copying, a snapshot has delivered the rows up to and including last.
+	copying bool
+	last    rowName
+}
+
+// rowName sorts as a snapshot goes. Without an id, it comes before its table's rows.
+type rowName struct{ table, shardKey, id string }
+
+func (r rowName) compare(other rowName) int {
+	return cmp.Or(strings.Compare(r.table, other.table), strings.Compare(r.shardKey, other.shardKey), strings.Compare(r.id, other.id))
+}
+
+// Copying reports whether the shard's snapshot has rows left. Once it has none, what
+// the handler has been given is the shard's tables as of Seq.
+func (p Position) Copying() bool { return p.copying }
+
+// covers reports whether a snapshot has no more to say about a change.
+func (p Position) covers(c *Change) bool {
+	return !p.copying || c.Op == Publish || (rowName{c.Table, c.ShardKey, c.ID}).compare(p.last) <= 0
+}
+
+// furthest takes the later commit of the two, and the later point of the snapshot.
+func (p Position) furthest(other Position) Position {
+	if p.copying && (!other.copying || other.last.compare(p.last) > 0) {
+		p.copying, p.last = other.copying, other.last
+	}
+	p.Seq = max(p.Seq, other.Seq)
+	return p
+}
+
+const copyMark = "copy:"
+
+// note is the position less its Seq.
+func (p Position) note() string {
+	if !p.copying {
+		return ""
+	}
+	return copyMark + url.Values{"table": {p.last.table}, "key": {p.last.shardKey}, "id": {p.last.id}}.Encode()
+}
+
+// noted ignores a note that is not this package's, as another Kafka client may leave.
+func noted(at seq.Seq, note string) (Position, error) {
+	query, copying := strings.CutPrefix(note, copyMark)
+	if !copying {
+		return Position{Seq: at}, nil
+	}
+	values, err := url.ParseQuery(query)
+	return Position{at, true, rowName{values.Get("table"), values.Get("key"), values.Get("id")}}, err
+}
+
+// String returns Seq in decimal, followed by more while a snapshot goes on.
+func (p Position) String() string {
+	return strings.TrimSpace(strconv.FormatInt(int64(p.Seq), 10) + " " + p.note())
+}
+
+// MarshalText is String.
+func (p Position) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+// UnmarshalText reads what String returns.
+func (p *Position) UnmarshalText(text []byte) error {
+	number, note, _ := strings.Cut(strings.TrimSpace(string(text)), " ")
+	at, badNumber := strconv.ParseUint(number, 10, 63)
+	parsed, badNote := noted(seq.Seq(at), note)
+	if badNumber != nil || badNote != nil || parsed.note() != note {
+		return fmt.Errorf("consumer: %.80q is not a position", text)
+	}
+	*p = parsed
+	return nil
+}
+
+// Store keeps positions in the caller's own database. Different shards call it
+// concurrently.
+//
+// A handler that writes [Commit.Position] there in the same transaction as its
+// effects has each commit take effect once. Save is still needed, to get past the
+// commits that the handler is not given. If several processes share the store,
+// both must leave a position alone that has a higher Seq.
+type Store interface {
+	// Load returns false for a shard that has no position yet.
+	Load(ctx context.Context, shard int) (position Position, found bool, err error)
+	Save(ctx context.Context, shard int, position Position) error
+}

@@ -1,0 +1,105 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/seqstream/client"
+)
+
+// Projection writes what follows from commits back to seqstream, exactly once.
+//
+// One commit may bear on several shard keys, which no one mutation can span. So
+// each key has a marker for each source shard, which its mutation advances. After a
+// crash, the commit comes again, and only the keys that missed it take it.
+type Projection struct {
+	// Name is part of the markers' ids. It belongs to one Group or Store: to start
+	// anew, choose another.
+	Name string
+	// Markers is a table with "shardBy: key" or, if Apply writes unsharded tables,
+	// an unsharded one. Projections can share it.
+	Markers string
+	// Keys returns the shard keys that a change bears on, or "" for the unsharded
+	// tables. It must give the same answer each time.
+	Keys func(Change) ([]string, error)
+	// Apply is a transaction on one key, as for [client.Client.Mutate]. The commit
+	// has only the changes that bear on that key, and none of them is Early.
+	Apply func(ctx context.Context, tx *client.Tx, key string, commit Commit) error
+}
+
+type marker struct {
+	Key      string   `json:"key"`
+	Position Position `json:"position"`
+}
+
+// keysAtOnce bounds one commit's transactions in flight.
+const keysAtOnce = 32
+
+// Handler returns the projection for [Run]. It writes through c.
+func (p Projection) Handler(c *client.Client) Handler {
+	return func(ctx context.Context, commit Commit) error {
+		if p.Name == "" || p.Markers == "" || p.Keys == nil || p.Apply == nil {
+			return errors.New("a projection needs a Name, Markers, Keys and Apply")
+		}
+		byKey := make(map[string][]Change)
+		for _, change := range commit.Changes {
+			if change.Table == p.Markers {
+				continue
+			}
+			keys, err := p.Keys(change)
+			if err != nil {
+				return err
+			}
+			for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
+				byKey[key] = append(byKey[key], change)
+			}
+		}
+		var mutations errgroup.Group
+		mutations.SetLimit(keysAtOnce)
+		for key, changes := range byKey {
+			part := commit
+			part.Changes = changes
+			mutations.Go(func() error {
+				_, err := c.Mutate(ctx, key, func(tx *client.Tx) error { return p.advance(ctx, tx, key, part) })
+				return err
+			})
+		}
+		return mutations.Wait()
+	}
+}
+
+// advance keeps this true: the key reflects the rows that its marker covers, as of
+// the marker's commit. After a crash, that may be more than the consumer knows of.
+func (p Projection) advance(ctx context.Context, tx *client.Tx, key string, commit Commit) error {
+	markers, id := client.Table[marker](p.Markers), fmt.Sprint(p.Name, "/", commit.Shard)
+	stored, err := markers.Get(ctx, tx, client.Key{ID: id})
+	at := stored.Doc.Position
+	if errors.Is(err, client.ErrNotFound) {
+		at.copying = true // it covers nothing
+	} else if err != nil {
+		return err
+	}
+	switch {
+	case commit.Snapshot && commit.Seq < at.Seq:
+		return errStalePage
+	case !commit.Snapshot && commit.Seq <= at.Seq:
+		return nil
+	}
+	commit.Changes = slices.DeleteFunc(slices.Clone(commit.Changes), func(c Change) bool {
+		return commit.Snapshot && at.covers(&c) || c.Early && !at.covers(&c)
+	})
+	for i := range commit.Changes {
+		commit.Changes[i].Early = false
+	}
+	if len(commit.Changes) > 0 {
+		if err := p.Apply(ctx, tx, key, commit); err != nil {
+			return err
+		}
+	}
+	tx.Write(markers.Upsert(id, marker{key, at.furthest(commit.Position)}))
+	return nil
+}
