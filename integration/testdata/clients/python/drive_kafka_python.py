@@ -1,6 +1,6 @@
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
-from kafka.errors import KafkaError
+from kafka.errors import KafkaConnectionError, KafkaError
 
 from protocol import batches, command, keywords, say, say_partitions, say_record, since, topic, watch_input
 
@@ -35,7 +35,11 @@ def seek():
 def consume(consumer):
     watcher = watch_input()
     while watcher.is_alive():
-        for records in consumer.poll(500).values():
+        try:
+            polled = consumer.poll(500)
+        except KafkaConnectionError:
+            continue  # it asked a dead broker for metadata while it looked for its coordinator
+        for records in polled.values():
             for r in records:
                 say_record(r.partition, r.offset, r.timestamp, r.key, r.headers, r.value)
     consumer.close()
