@@ -33,14 +33,11 @@ var franzLeftOut = map[string]string{
 	"TestSCRAMAuth":               "a SASL listener, apart from KGO_SEEDS",
 	"TestSCRAMAuthBadCredentials": "a SASL listener, apart from KGO_SEEDS",
 
-	"Test848RegexBrokerResolves": "the internal topic __consumer_offsets",
-	"TestConsumeRegex":           "the internal topic __consumer_offsets",
-
 	"TestIssueProduceBrokerTooOldFailsRecords": "a broker that does not advertise Produce 0, without which librdkafka does not compress",
 }
 
-// TestFranzGoSuite runs the tests of the franz-go in go.mod. It is too long for
-// CI, and needs -timeout 30m unless KGO_TEST_RECORDS=20000 shortens it.
+// TestFranzGoSuite runs the tests of the franz-go in go.mod. It needs
+// -timeout 30m unless KGO_TEST_RECORDS=20000 shortens it.
 func TestFranzGoSuite(t *testing.T) {
 	known, leftOut := strings.Fields(run(t, "", "go", "test", "-list", ".", franzPackage)), slices.Sorted(maps.Keys(franzLeftOut))
 	for _, name := range leftOut {

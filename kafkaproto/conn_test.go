@@ -47,7 +47,7 @@ func TestMetadata(t *testing.T) {
 		return testkit.Must((&kmsg.MetadataRequest{Version: version, Topics: topics}).RequestWith(t.Context(), w))(t).Topics
 	}
 	none := []kmsg.MetadataRequestTopic{}
-	if oldAll, newNone, newAll := ask(0, none), ask(1, none), ask(1, nil); len(oldAll) != 2 || len(newNone) != 0 || len(newAll) != 2 {
+	if oldAll, newNone, newAll := ask(0, none), ask(1, none), ask(1, nil); len(oldAll) != 3 || len(newNone) != 0 || len(newAll) != 3 {
 		t.Errorf("got %d, %d and %d topics", len(oldAll), len(newNone), len(newAll))
 	}
 	got := ask(12, []kmsg.MetadataRequestTopic{{TopicID: topicID}, {Topic: new("missing")}, {TopicID: [16]byte{9}}})

@@ -52,6 +52,7 @@ func (c *conn) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *km
 		switch t := ref.In(topics); {
 		case t != nil:
 			out.Topic, out.TopicID, out.Partitions = &t.Name, topics.UUID(t.ID), known.describe(t)
+			out.IsInternal = t == topic.Offsets
 		case !ref.hasID() && topic.CheckName(ref.Name).Code != 0:
 			out.ErrorCode = kerr.InvalidTopicException.Code
 		case sure:

@@ -8,6 +8,7 @@ import (
 	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/command"
+	"example.com/seqstream/internal/topic"
 	"example.com/seqstream/store/internal/partlog"
 )
 
@@ -15,7 +16,7 @@ type logs map[command.Log]*partlog.Log
 
 // logs returns the partitions that the shard holds, in order.
 func (s *state) logs(shard int) []command.Log {
-	var all []command.Log
+	all := []command.Log{{Topic: topic.Offsets.ID}}
 	for _, id := range s.active.Topics {
 		all = append(all, command.Log{Topic: id})
 	}

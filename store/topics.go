@@ -50,7 +50,7 @@ func (s *state) inSchema(t *topic.Topic) bool {
 
 // InSchema reports whether a change topic has the name, or is about to.
 func (s Status) InSchema(name string) bool {
-	return slices.ContainsFunc([]*catalog.Catalog{s.Catalog, s.Pending}, func(c *catalog.Catalog) bool {
+	return name == topic.Offsets.Name || slices.ContainsFunc([]*catalog.Catalog{s.Catalog, s.Pending}, func(c *catalog.Catalog) bool {
 		if c == nil {
 			return false
 		}

@@ -41,6 +41,7 @@ func NewDirectory(cluster string, shards int, c *catalog.Catalog, r *Registry) *
 	hash := sha256.Sum256([]byte(cluster))
 	hash[0] = hash[0]>>1 | 1 // never zero, nor a leading dash in Kafka's base64
 	d := &Directory{c, r, make(map[string]*Topic), make(map[catalog.ID]*Topic), [12]byte(hash[:12])}
+	d.byName[Offsets.Name] = Offsets
 	for _, t := range r.ByID {
 		d.byName[t.Name] = t
 	}

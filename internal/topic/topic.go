@@ -12,6 +12,10 @@ import (
 // firstID keeps ordinary topics' numbers apart from a catalog's.
 const firstID catalog.ID = 1 << 31
 
+// Offsets stands where Kafka keeps its groups, since clients expect an internal
+// topic of this name. It is always empty, and like a change topic takes no Produce.
+var Offsets = &Topic{Name: "__consumer_offsets", ID: firstID - 1, Partitions: 1, Shards: 1, Configs: map[string]string{cleanupPolicy: "compact"}}
+
 // Topic never changes once it is in a registry or a directory.
 type Topic struct {
 	Name       string     `json:"name"`
