@@ -140,7 +140,7 @@ func describe(t *testing.T, record *kgo.Record) string {
 	if stamp := testcluster.Header(record, "commitTs"); !strings.HasPrefix(stamp, fmt.Sprint(record.Timestamp.UnixMilli())) {
 		t.Errorf("a record of commit timestamp %s has the time %v", stamp, record.Timestamp)
 	}
-	return line + " " + text(record.Value)
+	return line + " " + strings.ReplaceAll(text(record.Value), fmt.Sprint(`"ts_ms":`, record.Timestamp.UnixMilli()), `"ts_ms":<ms>`)
 }
 
 var (

@@ -89,9 +89,10 @@ func (p *Position) UnmarshalText(text []byte) error {
 // concurrently.
 //
 // A handler that writes [Commit.Position] there in the same transaction as its
-// effects has each commit take effect once. Save is still needed, to get past the
-// commits that the handler is not given. If several processes share the store,
-// both must leave a position alone that has a higher Seq.
+// effects has each commit take effect once, even if it cannot tell whether that
+// transaction committed. Save is still needed, to get past the commits that the
+// handler is not given. A process may go on for a moment after its Group has
+// expelled it, so in a Group, neither may replace a position that has a higher Seq.
 type Store interface {
 	// Load returns false for a shard that has no position yet.
 	Load(ctx context.Context, shard int) (position Position, found bool, err error)

@@ -42,6 +42,8 @@ type shard struct {
 
 	at, saved Position
 	savedAt   time.Time
+	// doubted is the position of a commit whose handler has failed.
+	doubted *Position
 }
 
 // follow consumes one shard until ctx ends.
@@ -121,6 +123,9 @@ func (s *shard) close(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastCheckpointTimeout)
 	defer cancel()
+	if done, err := s.tookEffect(ctx); done || err != nil { // the store must not go back
+		return
+	}
 	// A process that has lost its membership has nothing to wait for.
 	err := s.checkpoint(ctx, func(attempts int, err error) bool {
 		return whilePassing(attempts, err) && !errors.Is(err, kerr.UnknownMemberID)
@@ -178,7 +183,7 @@ func (s *shard) deliver(ctx context.Context, commit Commit) error {
 		return err
 	}
 	if len(commit.Changes) > 0 || s.at.copying && !commit.Position.copying {
-		err := s.retry(ctx, "handle a commit", s.withinAttempts, func() error { return s.handle(s.lenient, commit) })
+		err := s.retry(ctx, "handle a commit", s.withinAttempts, func() error { return s.attempt(commit) })
 		if err != nil && (ctx.Err() != nil || errors.Is(err, errStalePage)) {
 			return cmp.Or(ctx.Err(), err)
 		}
@@ -189,8 +194,29 @@ func (s *shard) deliver(ctx context.Context, commit Commit) error {
 			return &HandlerError{commit, err}
 		}
 	}
-	s.at = commit.Position
+	s.at, s.doubted = commit.Position, nil
 	return nil
+}
+
+func (s *shard) attempt(commit Commit) error {
+	if done, err := s.tookEffect(s.lenient); done || err != nil {
+		return err
+	}
+	err := s.handle(s.lenient, commit)
+	if err != nil && s.Store != nil && !errors.Is(err, errStalePage) {
+		s.doubted = &commit.Position
+	}
+	return err
+}
+
+// tookEffect reports whether a handler that failed has stored its position all the
+// same, as when the reply to its transaction was lost.
+func (s *shard) tookEffect(ctx context.Context) (bool, error) {
+	if s.doubted == nil {
+		return false, nil
+	}
+	stored, _, err := s.Store.Load(ctx, s.id)
+	return err == nil && stored == *s.doubted, err
 }
 
 // checkpointIfDue leaves a passing failure of the group to the next time.

@@ -22,7 +22,12 @@ import (
 // binary is the seqstream command, built for this run.
 var binary string
 
-func TestMain(m *testing.M) { os.Exit(buildAndRun(m)) }
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == asConsumer {
+		os.Exit(runConsumer(os.Args[2], os.Args[3], os.Args[4:]))
+	}
+	os.Exit(buildAndRun(m))
+}
 
 func buildAndRun(m *testing.M) int {
 	dir, err := os.MkdirTemp("", "seqstream-integration-")

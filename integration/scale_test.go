@@ -4,9 +4,6 @@ package integration
 
 import (
 	"fmt"
-	"os"
-	"regexp"
-	"strconv"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -16,12 +13,6 @@ import (
 	"example.com/seqstream/internal/testcluster"
 	"example.com/seqstream/internal/testkit"
 )
-
-// memory returns a line of the node's status, such as VmRSS, in MiB.
-func (n *node) memory(tb testing.TB, line string) float64 {
-	status := testkit.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", n.process.Process.Pid)))(tb)
-	return testkit.Must(strconv.ParseFloat(regexp.MustCompile(line + `:\s+(\d+)`).FindStringSubmatch(string(status))[1], 64))(tb) / 1024
-}
 
 // Every partition has a record, and every group a live member that has read and
 // committed its topic's.
@@ -52,7 +43,7 @@ func TestThousandPartitionsAndTwoHundredGroups(t *testing.T) {
 	}
 	testkit.Check(t, members.Wait())
 
-	replicas, resident := len(testcluster.Replicas(t, c.http[0])), c.nodes[0].memory(t, "VmRSS")
+	replicas, resident := len(testcluster.Replicas(t, c.http[0])), memory(t, c.nodes[0].process, "VmRSS")
 	if t.Logf("%d Raft groups, %.0f MiB resident", replicas, resident); replicas != 1+len(feed{}) || resident > 400 {
 		t.Error("that is more than the metadata group and four shards, or than 400 MiB")
 	}

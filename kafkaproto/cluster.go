@@ -63,6 +63,7 @@ type Placement struct {
 // Partition is a replica that holds only committed records.
 type Partition interface {
 	Log
+	Shard() int
 	// Leading returns the latest epoch, and whether this node leads in it and has
 	// applied all that earlier leaders committed.
 	Leading() (epoch int32, ok bool)
@@ -144,15 +145,19 @@ func (s *Server) lead(ref TopicRef, index, clientEpoch int32) (led, int16) {
 
 // leadConfirmed is lead for an answer that a client may move its position by. A
 // deposed leader's would be stale, and so make it skip or rewind.
-func (s *Server) leadConfirmed(ctx context.Context, ref TopicRef, index, clientEpoch int32) (led, int16) {
-	p, code := s.lead(ref, index, clientEpoch)
+func (c *conn) leadConfirmed(ctx context.Context, ref TopicRef, index, clientEpoch int32) (led, int16) {
+	p, code := c.lead(ref, index, clientEpoch)
 	if code != 0 {
 		return p, code
+	}
+	if epoch, ok := c.confirmed[p.Shard()]; ok && epoch == p.epoch {
+		return p, 0
 	}
 	if err := p.Confirm(ctx); err != nil {
 		return led{}, notLeader
 	}
-	return s.lead(ref, index, clientEpoch)
+	c.confirmed[p.Shard()] = p.epoch
+	return c.lead(ref, index, clientEpoch)
 }
 
 // In returns the topic, or nil.

@@ -20,9 +20,12 @@ type config = kmsg.DescribeConfigsResponseResourceConfig
 
 func (c *conn) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigsRequest, resp *kmsg.DescribeConfigsResponse) error {
 	known, sure := c.freshTopics(ctx)
-	for _, ask := range req.Resources {
+	for _, ask := range distinct(req.Resources, func(r kmsg.DescribeConfigsRequestResource) string { return r.ResourceType.String() + r.ResourceName }) {
 		out := kmsg.DescribeConfigsResponseResource{ResourceType: ask.ResourceType, ResourceName: ask.ResourceName}
 		switch t := known.Named(ask.ResourceName); {
+		case ask.ResourceType == kmsg.ConfigResourceTypeBroker && ask.ResourceName != "" &&
+			!slices.ContainsFunc(c.cluster.Metadata().Brokers, func(b Broker) bool { return strconv.Itoa(int(b.ID)) == ask.ResourceName }):
+			out.ErrorCode, out.ErrorMessage = kerr.InvalidRequest.Code, new("no such broker is up")
 		case ask.ResourceType == kmsg.ConfigResourceTypeBroker:
 			out.Configs = c.describeBrokerConfigs(ask.ResourceName, ask.ConfigNames)
 		case ask.ResourceType != kmsg.ConfigResourceTypeTopic:

@@ -30,7 +30,9 @@ type conn struct {
 	fetches  int
 	produces int
 	owed     map[stream]debt
-	out      []byte
+	// confirmed holds the epoch in which each shard's lead was confirmed during this request.
+	confirmed map[int]int32
+	out       []byte
 }
 
 var (
@@ -41,7 +43,7 @@ var (
 
 func (s *Server) newConn(socket net.Conn) *conn {
 	host, _, _ := net.SplitHostPort(socket.RemoteAddr().String())
-	return &conn{Server: s, socket: socket, client: Client{Host: "/" + host}, owed: make(map[stream]debt)}
+	return &conn{Server: s, socket: socket, client: Client{Host: "/" + host}, owed: make(map[stream]debt), confirmed: make(map[int]int32)}
 }
 
 func (c *conn) serve(ctx context.Context) {
@@ -108,6 +110,7 @@ func (c *conn) answer(ctx context.Context, frame []byte) error {
 	if err := errors.Join(in.Complete(), req.ReadFrom(in.Src)); err != nil {
 		return fmt.Errorf("%w: %s version %d: %w", errBadRequest, key.Name(), version, err)
 	}
+	clear(c.confirmed)
 	resp, err := c.apis[at].handle(c, ctx, req)
 	if errors.Is(err, errNoResponse) {
 		return nil
@@ -130,4 +133,14 @@ func (c *conn) send(correlation int32, resp kmsg.Response) error {
 	}
 	_, err := c.socket.Write(out)
 	return err
+}
+
+// distinct drops a request's repeats, each of which could cost a large answer.
+func distinct[T any, K comparable](items []T, key func(T) K) []T {
+	seen := make(map[K]bool)
+	return slices.DeleteFunc(items, func(item T) bool {
+		repeated := seen[key(item)]
+		seen[key(item)] = true
+		return repeated
+	})
 }

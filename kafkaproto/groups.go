@@ -74,7 +74,7 @@ func (c *conn) consumerGroupHeartbeat(ctx context.Context, req *kmsg.ConsumerGro
 }
 
 func (c *conn) describeGroups(ctx context.Context, req *kmsg.DescribeGroupsRequest, resp *kmsg.DescribeGroupsResponse) error {
-	for _, group := range req.Groups {
+	for _, group := range distinct(req.Groups, strings.Clone) {
 		out := kmsg.NewDescribeGroupsResponseGroup()
 		out.Group = group
 		out.ErrorCode = c.groups.Describe(ctx, &out)
@@ -84,7 +84,7 @@ func (c *conn) describeGroups(ctx context.Context, req *kmsg.DescribeGroupsReque
 }
 
 func (c *conn) consumerGroupDescribe(ctx context.Context, req *kmsg.ConsumerGroupDescribeRequest, resp *kmsg.ConsumerGroupDescribeResponse) error {
-	for _, group := range req.Groups {
+	for _, group := range distinct(req.Groups, strings.Clone) {
 		out := kmsg.NewConsumerGroupDescribeResponseGroup()
 		out.Group = group
 		out.ErrorCode = c.groups.ConsumerDescribe(ctx, &out)
@@ -135,7 +135,7 @@ func (c *conn) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitRequest, 
 }
 
 func (c *conn) offsetFetch(ctx context.Context, req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchResponse) error {
-	for _, ask := range req.Groups {
+	for _, ask := range distinct(req.Groups, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group }) {
 		out := kmsg.OffsetFetchResponseGroup{Group: ask.Group}
 		out.ErrorCode = c.groups.Offsets(ctx, &ask, &out)
 		resp.Groups = append(resp.Groups, out)

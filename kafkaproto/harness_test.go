@@ -83,6 +83,8 @@ func (p *fakePartition) change(edit func()) {
 	p.Wake()
 }
 
+func (*fakePartition) Shard() int { return 0 }
+
 func (p *fakePartition) Leading() (int32, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

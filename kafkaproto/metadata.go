@@ -66,17 +66,14 @@ func (c *conn) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *km
 }
 
 func distinctRefs(asked []kmsg.MetadataRequestTopic) (refs []TopicRef) {
-	seen := make(map[TopicRef]bool)
 	for _, ask := range asked {
 		ref := TopicRef{ID: ask.TopicID}
 		if !ref.hasID() && ask.Topic != nil {
 			ref.Name = *ask.Topic
 		}
-		if !seen[ref] {
-			refs, seen[ref] = append(refs, ref), true
-		}
+		refs = append(refs, ref)
 	}
-	return refs
+	return distinct(refs, func(ref TopicRef) TopicRef { return ref })
 }
 
 // autoCreate leaves a topic that it cannot make to be reported as missing.

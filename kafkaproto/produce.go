@@ -59,14 +59,12 @@ func (c *conn) produce(ctx context.Context, req *kmsg.ProduceRequest, resp *kmsg
 
 // startAppend returns nil if out has its refusal already.
 func (c *conn) startAppend(req *kmsg.ProduceRequest, name string, records []byte, out *kmsg.ProduceResponseTopicPartition) (finish func(context.Context)) {
-	b, code, err := c.accept(req, name, records)
-	if err != nil {
-		out.ErrorCode, out.ErrorMessage = code.Code, new(err.Error())
-		return nil
+	producer := batch.Producer{ID: -1}
+	if len(records) >= batch.HeaderBytes {
+		producer = batch.Batch(records).Producer()
 	}
-	producer := b.Producer()
 	from := stream{name, out.Partition, producer.ID, producer.Epoch}
-	if d, owing := c.owed[from]; owing && d.sequence != producer.First {
+	if d, owing := c.owed[from]; owing && producer.First > d.sequence {
 		out.ErrorCode = notLeader
 		return nil
 	}
@@ -75,6 +73,12 @@ func (c *conn) startAppend(req *kmsg.ProduceRequest, name string, records []byte
 		if out.ErrorCode = code; producer.ID >= 0 && kerr.IsRetriable(kerr.ErrorForCode(code)) {
 			c.owed[from] = debt{producer.First, c.produces + maxInFlight - 1}
 		}
+	}
+	b, code, err := c.accept(req, name, records)
+	if err != nil {
+		out.ErrorMessage = new(err.Error())
+		settle(code.Code)
+		return nil
 	}
 	p, refusal := c.lead(TopicRef{Name: name}, out.Partition, -1)
 	if refusal != 0 {

@@ -56,6 +56,14 @@ func TestBatchesInFlightDoNotOvertakeOneThatFailed(t *testing.T) {
 	}
 }
 
+func TestBatchesInFlightDoNotOvertakeOneThatWasDamaged(t *testing.T) {
+	w, damaged := connect(t, newFakeCluster()), produceOne(batch.Producer{ID: 1}, "v")
+	damaged.Topics[0].Partitions[0].Records[batch.HeaderBytes]++
+	if first, second := w.produce(damaged), w.produce(produceOne(batch.Producer{ID: 1, First: 1}, "v")); first.ErrorCode != kerr.CorruptMessage.Code || second.ErrorCode != notLeader {
+		t.Errorf("got %+v and %+v", first, second)
+	}
+}
+
 func TestProducerWithoutAcksMayHangUpAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster, req := newFakeCluster(), produceOne(batch.Producer{}, "v")

@@ -49,6 +49,14 @@ type Debezium struct {
 	Schema bool `json:"schema,omitzero"`
 }
 
+// MarshalJSON writes the setting as a JSON schema file spells it.
+func (d *Debezium) MarshalJSON() ([]byte, error) {
+	if d.Schema {
+		return []byte(`{"schema":true}`), nil
+	}
+	return []byte("true"), nil
+}
+
 // String returns the setting as a schema file spells it.
 func (d *Debezium) String() string {
 	if d != nil && d.Schema {

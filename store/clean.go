@@ -98,7 +98,7 @@ func (c *compaction) run(propose func(command.Command) error) error {
 			break
 		}
 		if s.Revision == 0 {
-			if err := c.each(s, func(r *batch.Stored) { c.latest[keyOf(r)] = r.Offset }); err != nil {
+			if err := c.scan(s, c.noteKeys); err != nil {
 				return err
 			}
 		}
@@ -106,7 +106,7 @@ func (c *compaction) run(propose func(command.Command) error) error {
 	// In order, so that a tombstone goes only after the records that it deletes.
 	for len(segments) > 0 {
 		cmd, err := c.plan(segments)
-		if err == nil && (len(cmd.Drop) > 0 || len(cmd.Bases) > 1 || segments[0].Revision == 0) {
+		if err == nil && (len(cmd.Drop)+len(cmd.Replaced) > 0 || len(cmd.Bases) > 1 || segments[0].Revision == 0) {
 			err = propose(cmd)
 		}
 		if err != nil {
@@ -142,14 +142,16 @@ func (c *compaction) tombstonesHaveExpired(s partlog.Segment) bool {
 	return s.Tombstones.To != 0 && c.now-s.Tombstones.To > c.topic.Number("delete.retention.ms")
 }
 
-func (c *compaction) each(s partlog.Segment, visit func(*batch.Stored)) error {
-	return partlog.Scan(s.Path(c.log.Dir()), s.Size, func(b batch.Batch) error {
-		return b.Each(func(r *batch.Stored) bool {
-			if r.Key != nil { // a record from before the topic was compacted may have none
-				visit(r)
-			}
-			return true
-		})
+func (c *compaction) scan(s partlog.Segment, visit func(batch.Batch) error) error {
+	return partlog.Scan(s.Path(c.log.Dir()), s.Size, visit)
+}
+
+func (c *compaction) noteKeys(b batch.Batch) error {
+	return b.Each(func(r *batch.Stored) bool {
+		if r.Key != nil {
+			c.latest[keyOf(r)] = r.Offset
+		}
+		return true
 	})
 }
 
@@ -168,21 +170,39 @@ func (c *compaction) plan(segments []partlog.Segment) (*command.Compact, error) 
 		}
 		cmd.Bases, cmd.Revisions = append(cmd.Bases, s.Base), append(cmd.Revisions, s.Revision)
 		expired := c.tombstonesHaveExpired(s)
-		err := c.each(s, func(r *batch.Stored) {
-			switch last := len(cmd.Drop) - 1; {
-			case c.latest[keyOf(r)] <= r.Offset && (r.Value != nil || !expired):
-				if r.Value == nil {
-					cmd.TombstonesFrom, cmd.TombstonesTo = cmp.Or(cmd.TombstonesFrom, met.From), max(cmd.TombstonesTo, met.To)
-				}
-			case last >= 0 && cmd.Drop[last] == r.Offset:
-				cmd.Drop[last]++
-			default:
-				cmd.Drop = append(cmd.Drop, r.Offset, r.Offset+1)
+		stays := func(r *batch.Stored) bool {
+			// A record from before the topic was compacted may have no key.
+			if r.Key != nil && (c.latest[keyOf(r)] > r.Offset || r.Value == nil && expired) {
+				return false
 			}
-		})
-		if err != nil {
+			if r.Key != nil && r.Value == nil {
+				cmd.TombstonesFrom, cmd.TombstonesTo = cmp.Or(cmd.TombstonesFrom, met.From), max(cmd.TombstonesTo, met.To)
+			}
+			return true
+		}
+		if err := c.scan(s, func(b batch.Batch) error { return planBatch(cmd, b, stays) }); err != nil {
 			return nil, err
 		}
 	}
 	return cmd, nil
+}
+
+func planBatch(cmd *command.Compact, b batch.Batch, stays func(*batch.Stored) bool) error {
+	if b.IsCompressed() {
+		kept, err := b.Filter(stays)
+		if !slices.Equal(kept, b) {
+			cmd.Replaced, cmd.Replacements = append(cmd.Replaced, b.Base()), append(cmd.Replacements, string(kept))
+		}
+		return err
+	}
+	return b.Each(func(r *batch.Stored) bool {
+		switch last := len(cmd.Drop) - 1; {
+		case stays(r):
+		case last >= 0 && cmd.Drop[last] == r.Offset:
+			cmd.Drop[last]++
+		default:
+			cmd.Drop = append(cmd.Drop, r.Offset, r.Offset+1)
+		}
+		return true
+	})
 }

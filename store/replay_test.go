@@ -18,9 +18,10 @@ import (
 var seeds = flag.Int("seeds", 3, "how many seeds each property test runs")
 
 var replaySchemas = []string{
-	`{tables: {soft: {shardBy: k, commitOrdered: true, softDelete: true, indexes: {a: [n, _commitSeq]}}, hard: {shardBy: k, commitOrdered: true}, plain: {shardBy: k}}, events: {e: {}}}`,
-	`{tables: {soft: {shardBy: k, commitOrdered: true, softDelete: true}, plain: {shardBy: k, commitOrdered: true, indexes: {u: {fields: [k, n], unique: true}}}}, events: {e: {}}}`,
-	`{tables: {soft: {shardBy: k, commitOrdered: true, softDelete: true, fields: {k: string, n: int64, pad: string}, indexes: {a: [n]}}, hard: {shardBy: k}}}`,
+	`{retention: 8s, commitsTopic: true, tables: {soft: {shardBy: k, commitOrdered: true, softDelete: true, debezium: true, indexes: {a: [n, _commitSeq]}},
+		hard: {shardBy: k, commitOrdered: true, compact: true}, plain: {shardBy: k}}, events: {e: {}}}`,
+	`{maxRetention: 20s, tables: {soft: {shardBy: k, commitOrdered: true, softDelete: true}, plain: {shardBy: k, commitOrdered: true, indexes: {u: {fields: [k, n], unique: true}}}}, events: {e: {}}}`,
+	`{tables: {soft: {shardBy: k, commitOrdered: true, softDelete: true, debezium: {schema: true}, fields: {k: string, n: int64, pad: string}, indexes: {a: [n]}}, hard: {shardBy: k}}}`,
 }
 
 func randomMutation(random *rand.Rand) *command.Mutation {
@@ -31,6 +32,9 @@ func randomMutation(random *rand.Rand) *command.Mutation {
 		m.IdempotencyKey, m.Fingerprint = fmt.Sprint(random.IntN(200)), fmt.Sprint(random.IntN(2))
 	case 1:
 		m.Session = api.Session{ID: fmt.Sprint(random.IntN(50)), Seq: random.Uint64N(20)}
+	}
+	if random.IntN(20) == 0 {
+		return sharded(key, op(command.Republish, "soft", fmt.Sprint(random.IntN(30)), ""))
 	}
 	for range 1 + random.IntN(3) {
 		kinds := []command.Kind{command.Insert, command.Patch, command.Replace, command.Delete, command.Purge, command.Publish}
@@ -64,7 +68,9 @@ func lead(t *testing.T, random *rand.Rand) (*replica, [][]command.Outcome) {
 		case roll == 0:
 			r.prepareSchema(replaySchemas[random.IntN(len(replaySchemas))], random.IntN(2) == 0)
 		case roll == 1:
-			r.commit(&command.Sweep{Before: r.now - 20e9})
+			r.commit(&command.Sweep{Before: r.now - 20e9}, &command.Watermark{Floor: r.now + 1e9})
+		case roll == 2:
+			r.expire()
 		default:
 			commands := make([]command.Command, random.IntN(12))
 			for i := range commands {

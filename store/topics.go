@@ -148,12 +148,24 @@ func (e evaluator) compact(c *command.Compact) command.Outcome {
 		}
 	}
 	e.retire(c.Log, inputs, func() error {
-		return log.Rewrite(from, from+len(inputs), partlog.Span{From: c.TombstonesFrom, To: c.TombstonesTo}, func(r *batch.Stored) bool {
-			bounds, _ := slices.BinarySearch(c.Drop, r.Offset+1) // those at or below the offset
-			return bounds%2 == 0
+		return log.Rewrite(from, from+len(inputs), partlog.Span{From: c.TombstonesFrom, To: c.TombstonesTo}, func(b batch.Batch) (batch.Batch, error) {
+			return compacted(c, b)
 		})
 	})
 	return command.Outcome{}
+}
+
+func compacted(c *command.Compact, b batch.Batch) (batch.Batch, error) {
+	if !b.IsCompressed() {
+		return b.Filter(func(r *batch.Stored) bool {
+			bounds, _ := slices.BinarySearch(c.Drop, r.Offset+1) // those at or below the offset
+			return bounds%2 == 0
+		})
+	}
+	if at, found := slices.BinarySearch(c.Replaced, b.Base()); found {
+		return batch.Batch(c.Replacements[at]), nil
+	}
+	return b, nil
 }
 
 // retire has change take segments out of their log. Their files stay until a

@@ -159,7 +159,6 @@ func TestTrimInsideABatch(t *testing.T) {
 			t.Errorf("time %d is at %d (%v), want %d", millis, got, err, want)
 		}
 	}
-	r.refuses(api.Unavailable, &command.Trim{Offset: 1}) // seqstream.changes
 	r.refuses(api.Unavailable, produce(command.Log{}, batch.Producer{}, batch.Record{}))
 }
 
@@ -202,7 +201,11 @@ func TestCompactionKeepsEachKeysLatestRecord(t *testing.T) {
 					delete(want, records[i].Key)
 				}
 			}
-			leader.must(produce(log, batch.Producer{}, records...))
+			sent := produce(log, batch.Producer{}, records...)
+			if random.IntN(2) == 0 {
+				sent.Batch = batchtest.Gzipped(sent.Batch)
+			}
+			leader.must(sent)
 			leader.wait(time.Second)
 			if leader.clean(); step%40 == 39 {
 				slow, slowAt = latestValues(leader.records(log, slowAt), slow), leader.bounds(log)[1]

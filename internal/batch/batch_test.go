@@ -53,7 +53,7 @@ func TestFilterKeepsOffsetsUnderEveryCodec(t *testing.T) {
 		for _, r := range read.Records {
 			got = append(got, fmt.Sprint(r.Offset, " ", string(r.Key), " ", r.Timestamp.UnixMilli(), " ", len(r.Value)))
 		}
-		if !slices.Equal(got, []string{"11 1 99 40000", "13 3 97 40000"}) || kept.Next() != 14 || kept.MaxTime() != 99 {
+		if !slices.Equal(got, []string{"11 1 99 40000", "13 3 97 40000"}) || kept.Next() != 14 || kept.MaxTime() != 99 || len(kept) > len(sent) {
 			t.Errorf("%s: got %q up to %d (%v)", name, got, kept.Next(), read.Err)
 		}
 	}

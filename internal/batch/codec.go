@@ -13,6 +13,7 @@ import (
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/seqstream/internal/limits"
 )
@@ -57,6 +58,21 @@ func decompress(codec uint16, data []byte) ([]byte, error) {
 	default:
 		return out, nil
 	}
+}
+
+var compressors = sync.OnceValue(func() (byCodec [5]kgo.Compressor) {
+	for i, codec := range []kgo.CompressionCodec{kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()} {
+		byCodec[i+1], _ = kgo.DefaultCompressor(codec) // it knows each of its own
+	}
+	return byCodec
+})
+
+func compress(codec uint16, data []byte) ([]byte, error) {
+	out, used := compressors()[codec].Compress(new(bytes.Buffer), data)
+	if uint16(used) != codec {
+		return nil, fmt.Errorf("could not compress with codec %d", codec)
+	}
+	return out, nil
 }
 
 func readBounded(r io.Reader) ([]byte, error) {

@@ -84,9 +84,12 @@ func (s *scanner) bytes() []byte {
 	return nil
 }
 
+// IsCompressed reports whether the records have a codec.
+func (b Batch) IsCompressed() bool { return b.attributes()&codecBits != 0 }
+
 // Filter returns the batch with only the records to keep, at their offsets, or nil
-// if there are none. One that loses any is stored uncompressed, since compressors
-// may not give the same bytes on every replica.
+// if there are none. A compressed one that loses any is compressed again, which
+// may not give the same bytes in every release.
 func (b Batch) Filter(keep func(*Stored) bool) (Batch, error) {
 	out := slices.Clone(b[:HeaderBytes])
 	var count int32
@@ -104,7 +107,13 @@ func (b Batch) Filter(keep func(*Stored) bool) (Batch, error) {
 	case count == b.int32At(atCount):
 		return b, nil
 	}
-	bigEndian.PutUint16(out[atAttributes:], b.attributes()&^codecBits)
+	if b.IsCompressed() {
+		records, err := compress(b.attributes()&codecBits, out[HeaderBytes:])
+		if err != nil {
+			return nil, err
+		}
+		out = slices.Concat(out[:HeaderBytes], records)
+	}
 	bigEndian.PutUint32(out[atLastDelta:], uint32(lastOffset-b.Base()))
 	bigEndian.PutUint64(out[atMaxTime:], uint64(maxTime))
 	bigEndian.PutUint32(out[atCount:], uint32(count))

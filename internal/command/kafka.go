@@ -56,6 +56,10 @@ type Compact struct {
 	// Drop holds pairs of offsets, in order: the records from the first up to, but
 	// not including, the second.
 	Drop []int64
+	// A compressed batch is not opened. Replaced holds the bases of those that change,
+	// in order, and Replacements what is left of each, which may be nothing.
+	Replaced     []int64
+	Replacements []string
 	// The tombstones that are left were first met between these times. With none
 	// left, both are 0.
 	TombstonesFrom, TombstonesTo int64
@@ -103,13 +107,16 @@ func (*Compact) tag() tag { return tagCompact }
 
 func (c *Compact) write(w *codec.Writer) {
 	c.Log.write(w)
-	for _, list := range [][]int64{c.Bases, c.Revisions, c.Drop} {
+	for _, list := range [][]int64{c.Bases, c.Revisions, c.Drop, c.Replaced} {
 		w.Count(len(list))
 		previous := int64(0)
 		for _, n := range list {
 			w.Int(n - previous)
 			previous = n
 		}
+	}
+	for _, b := range c.Replacements {
+		w.Text(b)
 	}
 	w.Int(c.TombstonesFrom)
 	w.Int(c.TombstonesTo)
@@ -118,12 +125,15 @@ func (c *Compact) write(w *codec.Writer) {
 
 func (c *Compact) read(r *codec.Reader) {
 	c.Log = readLog(r)
-	for _, list := range []*[]int64{&c.Bases, &c.Revisions, &c.Drop} {
+	for _, list := range []*[]int64{&c.Bases, &c.Revisions, &c.Drop, &c.Replaced} {
 		n := int64(0)
 		for range r.Count() {
 			n += r.Int()
 			*list = append(*list, n)
 		}
+	}
+	for range c.Replaced {
+		c.Replacements = append(c.Replacements, r.Text())
 	}
 	c.TombstonesFrom, c.TombstonesTo, c.Guard = r.Int(), r.Int(), Guard(r.Uint())
 }

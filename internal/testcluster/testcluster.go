@@ -25,7 +25,7 @@ type Cluster struct {
 }
 
 // Start returns a ready cluster of four shards, with the schema unless it is empty.
-func Start(tb testing.TB, nodes int, schemaText string) *Cluster {
+func Start(tb testing.TB, nodes int, schemaText string, edits ...func(*broker.Config)) *Cluster {
 	tb.Helper()
 	c := &Cluster{tb: tb, nodes: make([]*broker.Node, nodes)}
 	log, peers := testkit.Logger(tb), make(map[int]string)
@@ -34,6 +34,9 @@ func Start(tb testing.TB, nodes int, schemaText string) *Cluster {
 		c.configs = append(c.configs, broker.Config{
 			Dir: tb.TempDir(), ID: id, HTTP: c.HTTP[id-1], Kafka: c.Kafka[id-1], Peers: peers, Logger: log.With("self", id),
 		})
+		for _, edit := range edits {
+			edit(&c.configs[id-1])
+		}
 	}
 	for id := 1; id <= nodes; id++ {
 		tb.Cleanup(func() { c.Stop(id) })

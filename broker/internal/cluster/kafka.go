@@ -91,6 +91,8 @@ type partition struct {
 	shard   *shard
 }
 
+func (p partition) Shard() int { return p.shard.id }
+
 // Leading is false for a log that a snapshot has since replaced.
 func (p partition) Leading() (int32, bool) {
 	if term, leading := p.shard.group.Leading(); leading && p.shard.store.Holds(p.Partition) {

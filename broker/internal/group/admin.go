@@ -46,7 +46,10 @@ func (c *Coordinator) Delete(ctx context.Context, id string) int16 {
 		case !g.isEmpty():
 			return kerr.NonEmptyGroup.Code
 		}
-		pairs, err := r.Read(ctx, offsetsOf(id))
+		// The empty write comes after any commit that is still on its way.
+		err := r.Write(r.term, nil)(ctx)
+		pairs, unread := r.Read(ctx, offsetsOf(id))
+		err = errors.Join(err, unread)
 		for i := range pairs {
 			pairs[i] = command.Pair{Key: pairs[i].Key}
 		}

@@ -105,7 +105,7 @@ func (g *classic) join(fx *effects, now time.Time, req joinRequest) int16 {
 
 // admits checks an offer against every member but the one that it replaces.
 func (g *classic) admits(req joinRequest, replaced *member) int16 {
-	members, size := len(g.invited), 0
+	members, size := len(g.invited), len(req.protocolType)
 	for _, m := range append(slices.Clone(g.Members), req.offer) {
 		if m != replaced {
 			members, size = members+1, size+len(m.ID)+len(m.InstanceID)+len(m.ClientID)

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"example.com/seqstream/internal/document"
 	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/internal/topic"
 	"example.com/seqstream/kafkaproto"
@@ -167,7 +168,7 @@ func (g *consumer) hasRoom(next, replaced *subscriber) bool {
 		if m != replaced {
 			members, size = members+1, size+len(m.ID)+len(m.InstanceID)+len(m.ClientID)+len(m.Rack)+len(m.Pattern)
 			for _, name := range m.Names {
-				size += len(name) + 3
+				size += len(document.Quote(name)) + 1
 			}
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -209,6 +210,19 @@ func TestProtocolChangesOnlyWhileTheGroupIsEmpty(t *testing.T) {
 		time.Sleep(11 * time.Second)
 		w.converge(m)
 		w.client("").join().gets(kerr.InconsistentGroupProtocol)
+		w.wantOffset(9)
+	})
+}
+
+func TestGroupThatIsTooLargeToStoreLosesOnlyItsMembers(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.want(w.commit("", -1, 9), nil)
+		m := w.subscriber("m")
+		m.full.RackID = new(strings.Repeat("\x01", 1500<<10)) // six bytes each, in JSON
+		m.beat()
+		w.wantState(empty, 0)
+		w.failOver()
+		w.converge(w.subscriber("next"))
 		w.wantOffset(9)
 	})
 }

@@ -31,7 +31,7 @@ import (
 type Shard interface {
 	// Leading returns the term, and whether this node leads in it.
 	Leading() (term uint64, ok bool)
-	// Read returns the keys that start with prefix, after every earlier Write.
+	// Read returns the keys that start with prefix, after every Write that has returned.
 	Read(ctx context.Context, prefix string) ([]command.Pair, error)
 	// Write stores the pairs in the order of the calls, unless the term has ended.
 	Write(term uint64, pairs []command.Pair) (wait func(context.Context) error)
@@ -169,7 +169,7 @@ func (c *Coordinator) withReign(ctx context.Context, id string, step func(*reign
 	}
 	for {
 		r := c.reignOver(ctx, &c.seats[seq.ShardOf(id, len(c.seats))])
-		if r == nil {
+		if r == nil || ctx.Err() != nil {
 			return notCoordinator
 		}
 		r.mu.Lock()
@@ -219,12 +219,13 @@ func (c *Coordinator) store(r *reign, g *group) bool {
 	if !g.dirty {
 		return true
 	}
-	if !g.isEmpty() {
-		g.EmptySince = 0
-	} else if g.EmptySince == 0 {
-		g.EmptySince = time.Now().UnixMilli()
+	record, err := g.encode(time.Now())
+	// A record that the store refuses would end this reign, and each one after it.
+	if len(record) > limits.MutationBytes {
+		c.log.Warn("removed the members of a consumer group that is too large to store", "group", g.id)
+		g.disband()
+		record, err = g.encode(time.Now())
 	}
-	record, err := g.encode()
 	if err == nil {
 		err = r.Write(r.term, []command.Pair{{Key: recordPrefix + g.id, Value: record}})(c.life)
 	}

@@ -79,6 +79,15 @@ func (g *group) abandon() {
 	g.flush(notCoordinator)
 }
 
+// disband removes every member, and keeps the offsets.
+func (g *group) disband() {
+	if g.abandon(); g.Classic != nil {
+		g.Classic = &classic{State: empty, Generation: g.Classic.Generation + 1}
+	} else {
+		g.Consumer = &consumer{Epoch: g.Consumer.Epoch + 1}
+	}
+}
+
 func (g *group) flush(failure int16) {
 	for _, send := range g.outbox {
 		send(failure)
@@ -135,9 +144,14 @@ func (g *group) deadline() (next time.Time) {
 }
 
 // encode returns nothing for a group that does not exist.
-func (g *group) encode() (string, error) {
-	if !g.exists() {
+func (g *group) encode(now time.Time) (string, error) {
+	switch {
+	case !g.exists():
 		return "", nil
+	case !g.isEmpty():
+		g.EmptySince = 0
+	case g.EmptySince == 0:
+		g.EmptySince = now.UnixMilli()
 	}
 	stored := g.record
 	if stored.Classic != nil {

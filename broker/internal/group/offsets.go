@@ -53,13 +53,6 @@ func decodeOffset(pair command.Pair) (partition, offset, error) {
 	return p, offset{committed{Partition: p.index(), Offset: in.Int(), LeaderEpoch: int32(in.Int()), Metadata: new(in.Text())}, in.Int()}, in.Finish()
 }
 
-// knowing returns topics that are all there for lacks, or else up to date. A
-// topic that this node has yet to hear of must not look deleted.
-func (c *Coordinator) knowing(ctx context.Context, lacks func(*topic.Directory) bool) (_ *topic.Directory, ok bool) {
-	ok = !lacks(c.cluster.Topics()) || c.cluster.Refresh(ctx) == nil
-	return c.cluster.Topics(), ok
-}
-
 func locate(topics *topic.Directory, name string, index int32) (_ partition, exists bool) {
 	if t := topics.Named(name); t != nil && index >= 0 && index < t.Partitions {
 		return partitionOf(t.ID, index), true
@@ -88,9 +81,11 @@ func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest,
 		}
 		return lacking
 	}
-	topics, ok := c.knowing(ctx, gather)
-	if gather(topics); !ok {
-		return kerr.CoordinatorLoadInProgress.Code
+	if gather(c.cluster.Topics()) { // a topic that this node has yet to hear of must not look deleted
+		if c.cluster.Refresh(ctx) != nil {
+			return kerr.CoordinatorLoadInProgress.Code
+		}
+		gather(c.cluster.Topics())
 	}
 	fence := func() int16 { return 0 }
 	code := c.write(ctx, req.Group, func(g *group, now time.Time) ([]command.Pair, int16) {
@@ -189,16 +184,11 @@ func (c *Coordinator) Offsets(ctx context.Context, req *kmsg.OffsetFetchRequestG
 	if err != nil {
 		return notCoordinator
 	}
-	topics, ok := c.knowing(ctx, func(topics *topic.Directory) bool {
-		return slices.ContainsFunc(held, func(p partition) bool {
-			t := topics.Numbered(p.topic())
-			return t == nil || p.index() >= t.Partitions
-		})
-	})
-	if !ok {
+	// A topic may have been made, or made again, since this node last heard.
+	if len(held) > 0 && c.cluster.Refresh(ctx) != nil {
 		return kerr.CoordinatorLoadInProgress.Code
 	}
-	out.Topics = answerOffsets(req.Topics, topics, stored, held)
+	out.Topics = answerOffsets(req.Topics, c.cluster.Topics(), stored, held)
 	return 0
 }
 
@@ -226,6 +216,8 @@ func answerOffsets(asked []kmsg.OffsetFetchRequestGroupTopic, topics *topic.Dire
 			p, exists := locate(topics, ask.Topic, index)
 			if offset, found := stored[p]; exists && found {
 				offsets[i] = offset
+				offset.Metadata = new("") // or asking again and again would make a huge answer
+				stored[p] = offset
 			} else {
 				offsets[i] = committed{Partition: index, Offset: -1, LeaderEpoch: -1, Metadata: new("")}
 			}

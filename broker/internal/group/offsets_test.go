@@ -60,3 +60,14 @@ func TestOffsetsGoWithTheirTopicOrTheirGroup(t *testing.T) {
 		w.wantOffset(-1)
 	})
 }
+
+func TestOffsetOfADeletedTopicIsNotGivenForItsHeir(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.want(w.commit("", -1, 500), nil)
+		stale := w.Topics()
+		w.edit(topic.Edit{Action: topic.Delete, Name: "t"})
+		w.edit(topic.Edit{Action: topic.Create, Name: "t", Partitions: 4})
+		w.change(func() { w.known = stale })
+		w.wantOffset(-1)
+	})
+}

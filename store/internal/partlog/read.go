@@ -165,6 +165,9 @@ func (s search) readFrom(file *os.File, maxBytes int64, atLeastOne bool) ([]byte
 	if whole == 0 {
 		return nil, ErrDamaged
 	}
+	if 2*whole < int64(len(batches)) { // a fetch holds each partition's until it is sent
+		return slices.Clone(batches[:whole]), nil
+	}
 	return batches[:whole], nil
 }
 

@@ -39,9 +39,9 @@ func Scan(path string, size int64, visit func(batch.Batch) error) error {
 	return nil
 }
 
-// Rewrite replaces consecutive closed segments with one that has only the records
-// to keep, under a new name, or with none. tombstones describes those that stay.
-func (l *Log) Rewrite(from, to int, tombstones Span, keep func(*batch.Stored) bool) error {
+// Rewrite replaces consecutive closed segments with one that has what edit leaves
+// of each batch, under a new name, or with none. tombstones describes those that stay.
+func (l *Log) Rewrite(from, to int, tombstones Span, edit func(batch.Batch) (batch.Batch, error)) error {
 	inputs := l.segments[from:to]
 	out := Segment{
 		Base: inputs[0].Base, Revision: inputs[0].Revision + 1, MaxTime: -1, Tombstones: tombstones,
@@ -55,8 +55,8 @@ func (l *Log) Rewrite(from, to int, tombstones Span, keep func(*batch.Stored) bo
 	for _, s := range inputs {
 		out.Epochs = compactEpochs(append(out.Epochs, s.Epochs...))
 		err = errors.Join(err, Scan(s.Path(l.dir), s.Size, func(b batch.Batch) error {
-			kept, err := b.Filter(keep)
-			if kept != nil {
+			kept, err := edit(b)
+			if len(kept) > 0 {
 				out.add(kept)
 				_, err = w.Write(kept)
 			}
