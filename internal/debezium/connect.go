@@ -31,12 +31,13 @@ var (
 	doubleColumn  = columnType{connect: "double", convert: only(gjson.Number)}
 	int64Column   = columnType{connect: "int64", convert: wholeNumber}
 	bytesColumn   = columnType{connect: "bytes", convert: binary}
-	decimalColumn = columnType{connect: "string", convert: jsonText}
+	decimalColumn = columnType{connect: "string", convert: decimalText}
 	jsonColumn    = columnType{connect: "string", name: "io.debezium.data.Json", convert: jsonText}
+	// A shard key is text, whichever way the row spells it.
+	shardKeyColumn = columnType{connect: "string", convert: shardKeyText}
 
 	columnTypes = map[string]columnType{
-		"string": textColumn, "literal": textColumn, "bool": boolColumn, "int64": int64Column, "commitTs": int64Column,
-		"bytes": bytesColumn, "number": decimalColumn,
+		"string": textColumn, "bool": boolColumn, "int64": int64Column, "commitTs": int64Column, "bytes": bytesColumn, "number": decimalColumn,
 	}
 )
 
@@ -49,19 +50,37 @@ func only(types ...gjson.Type) func(gjson.Result) string {
 	}
 }
 
+// wholeNumber also takes a string, as a commit timestamp is, unless the number would be spelt differently.
 func wholeNumber(value gjson.Result) string {
-	n, err := strconv.ParseInt(strings.Trim(value.Raw, `"`), 10, 64)
-	if err != nil {
+	n, err := strconv.ParseInt(cmp.Or(value.Str, value.Raw), 10, 64)
+	digits := strconv.FormatInt(n, 10)
+	if err != nil || value.Type == gjson.String && value.Str != digits {
 		return ""
 	}
-	return strconv.FormatInt(n, 10)
+	return digits
 }
 
+// binary encodes again, since Go's decoder skips line breaks that stop Connect's.
 func binary(value gjson.Result) string {
-	if _, err := base64.StdEncoding.DecodeString(value.Str); err != nil {
+	decoded, err := base64.StdEncoding.DecodeString(value.Str)
+	if err != nil || value.Type != gjson.String {
 		return ""
 	}
-	return only(gjson.String)(value)
+	return `"` + base64.StdEncoding.EncodeToString(decoded) + `"`
+}
+
+func decimalText(value gjson.Result) string {
+	if value.Type != gjson.Number {
+		return ""
+	}
+	return `"` + value.Raw + `"`
+}
+
+func shardKeyText(value gjson.Result) string {
+	if value.Type == gjson.String {
+		return value.Raw
+	}
+	return `"` + wholeNumber(value) + `"`
 }
 
 func jsonText(value gjson.Result) string {
@@ -72,8 +91,11 @@ func jsonText(value gjson.Result) string {
 }
 
 func columnTypeOf(table schema.Table, field string) columnType {
-	kinds, _ := table.Kinds(document.JoinPath(field)) // the field is declared
-	if kinds = slices.DeleteFunc(kinds, func(kind string) bool { return kind == "null" }); len(kinds) == 1 {
+	kinds, _ := table.Kinds(document.JoinPath(field))  // an unknown field has none
+	if at := slices.Index(kinds, "literal"); at >= 0 { // only a string literal has this kind
+		kinds[at] = "string"
+	}
+	if kinds = slices.Compact(slices.DeleteFunc(kinds, func(kind string) bool { return kind == "null" })); len(kinds) == 1 {
 		if plain, ok := columnTypes[kinds[0]]; ok {
 			return plain
 		}
@@ -109,10 +131,14 @@ type connectSchema struct {
 	keyColumns, columns []column
 }
 
-func newConnectSchema(name string, table schema.Table, shardField string) *connectSchema {
+func newConnectSchema(name string, table schema.Table, shardField string, shardType columnType) *connectSchema {
 	s := &connectSchema{columns: []column{{document.ID, textColumn}, {document.CreationTime, doubleColumn}, {document.CommitSeq, int64Column}}}
 	for _, field := range slices.Sorted(maps.Keys(table.Fields)) {
-		s.columns = append(s.columns, column{field, columnTypeOf(table, field)})
+		c := column{field, shardType}
+		if field != shardField {
+			c.columnType = columnTypeOf(table, field)
+		}
+		s.columns = append(s.columns, c)
 	}
 	var key, row []string
 	for _, c := range s.columns {

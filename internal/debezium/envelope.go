@@ -4,6 +4,7 @@
 package debezium
 
 import (
+	"cmp"
 	"strconv"
 
 	"example.com/seqstream/internal/document"
@@ -16,8 +17,9 @@ type Envelope struct {
 	table string
 	// shardField is empty unless the key has it beside _id.
 	shardField string
-	// connect is nil for records without a schema.
-	connect *connectSchema
+	// textKeyed is nil for records without a schema, and numberKeyed also unless
+	// the shard field is an int64.
+	textKeyed, numberKeyed *connectSchema
 }
 
 // New returns the envelope of a table that has Debezium set.
@@ -27,9 +29,22 @@ func New(name string, table schema.Table) *Envelope {
 		e.shardField = table.ShardBy
 	}
 	if table.Debezium.Schema {
-		e.connect = newConnectSchema(name, table, e.shardField)
+		e.textKeyed = newConnectSchema(name, table, e.shardField, shardKeyColumn)
+		if columnTypeOf(table, e.shardField).connect == int64Column.connect {
+			e.numberKeyed = newConnectSchema(name, table, e.shardField, int64Column)
+		}
 	}
 	return e
+}
+
+// schemaOf returns the schema of a row's records, or nil. A forced change of schema
+// can leave a shard key that is no number in an int64 field. Null there would stop
+// Connect, so that row keeps the key that it had.
+func (e *Envelope) schemaOf(doc string) *connectSchema {
+	if e.numberKeyed != nil && wholeNumber(document.Field(doc, e.shardField)) != "" {
+		return e.numberKeyed
+	}
+	return e.textKeyed
 }
 
 // Change is a row's part in a commit.
@@ -53,10 +68,11 @@ func (e *Envelope) Key(id, doc string) string {
 	if e.shardField != "" {
 		key.Add(e.shardField, document.Field(doc, e.shardField).Raw)
 	}
-	if e.connect == nil {
+	connect := e.schemaOf(doc)
+	if connect == nil {
 		return key.String()
 	}
-	return wrap(e.connect.key, project(key.String(), e.connect.keyColumns))
+	return wrap(connect.key, project(key.String(), connect.keyColumns))
 }
 
 // Value returns the envelope.
@@ -75,26 +91,27 @@ func (e *Envelope) Value(c *Change) string {
 	transaction.Add("id", `"`+strconv.Itoa(c.Shard)+":"+strconv.FormatInt(int64(c.Seq), 10)+`"`)
 	transaction.Add("total_order", strconv.Itoa(c.InCommit))
 	transaction.Add("data_collection_order", strconv.Itoa(c.InTable))
-	value.Add("before", e.image(c.Before))
-	value.Add("after", e.image(c.After))
+	connect := e.schemaOf(cmp.Or(c.After, c.Before))
+	value.Add("before", image(c.Before, connect))
+	value.Add("after", image(c.After, connect))
 	value.Add("source", source.String())
 	value.Add("transaction", transaction.String())
 	value.Add("op", `"`+c.Op+`"`)
 	value.Add("ts_ms", millis)
-	if e.connect == nil {
+	if connect == nil {
 		return value.String()
 	}
-	return wrap(e.connect.value, value.String())
+	return wrap(connect.value, value.String())
 }
 
-func (e *Envelope) image(doc string) string {
+func image(doc string, connect *connectSchema) string {
 	switch {
 	case doc == "":
 		return "null"
-	case e.connect == nil:
+	case connect == nil:
 		return doc
 	}
-	return project(doc, e.connect.columns)
+	return project(doc, connect.columns)
 }
 
 func wrap(schema, payload string) string {
