@@ -61,7 +61,11 @@ func consume(tb testing.TB, c *testcluster.Cluster, config consumer.Config, hand
 			return err
 		})
 	}()
-	tb.Cleanup(func() { <-r.done })
+	tb.Cleanup(func() {
+		for range r.done {
+			continue
+		}
+	})
 	return r
 }
 

@@ -66,9 +66,8 @@ func benchSeqstream(b *testing.B, nodes int, note func(*testing.B, string, float
 	c := startCluster(b, nodes, "tables: {}")
 	noteMemory := func(when string, idleFor time.Duration) {
 		time.Sleep(idleFor)
-		status := testkit.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", c.nodes[0].process.Process.Pid)))(b)
-		for _, line := range regexp.MustCompile(`(VmRSS|RssAnon):\s+(\d+)`).FindAllStringSubmatch(string(status), -1) {
-			note(b, when+"-"+line[1]+"-MiB", testkit.Must(strconv.ParseFloat(line[2], 64))(b)/1024)
+		for _, line := range []string{"VmRSS", "RssAnon"} {
+			note(b, when+"-"+line+"-MiB", memory(b, c.nodes[0].process, line))
 		}
 	}
 	noteMemory("new", 2*time.Second)

@@ -137,6 +137,7 @@ func TestValidate(t *testing.T) {
 		`"price":"1"`:                 `field "price" must be number, not "1"`,
 		`"live":0`:                    `field "live" must be bool, not 0`,
 		`"nothing":0`:                 `field "nothing" must be null, not 0`,
+		`"blob":"aG\nk="`:             `field "blob" must be bytes, not "aG\nk="`,
 		`"blob":"hi!"`:                `field "blob" must be bytes, not "hi!"`,
 		`"at":17`:                     `field "at" must be {union: [commitTs, {literal: "never"}]}, not 17`,
 		`"at":"017"`:                  `field "at" must be {union: [commitTs, {literal: "never"}]}, not "017"`,

@@ -128,7 +128,7 @@ func (t Type) takes(value gjson.Result) bool {
 		return document.IsTimestamp(value.Str)
 	case kindBytes:
 		_, err := base64.StdEncoding.DecodeString(value.Str)
-		return value.Type == gjson.String && err == nil
+		return value.Type == gjson.String && err == nil && !strings.ContainsAny(value.Str, "\r\n") // which only Go's decoder skips
 	case kindLiteral:
 		return literalKey(value) == literalKey(gjson.Parse(t.literal))
 	case kindUnion:

@@ -133,7 +133,7 @@ func (e evaluator) trim(c *command.Trim) command.Outcome {
 
 func (e evaluator) compact(c *command.Compact) command.Outcome {
 	log := e.guardedLog(c.Log, c.Guard)
-	if log == nil || !e.before.compacts(c.Log.Topic) {
+	if log == nil || !e.before.compacts(c.Topic) {
 		return logHasChanged()
 	}
 	segments := log.Segments()
