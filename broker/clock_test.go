@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -54,6 +55,27 @@ func TestOneWildClockMovesNoShard(t *testing.T) {
 	testkit.Must(ticks.Get(ctx, c.Client, client.Key{ID: "0-0"}))(t)
 	if records := testcluster.Read(t, c.Kafka, "ticks"); len(records[0])+len(records[1])+len(records[2])+len(records[3]) != 80 {
 		t.Error("retention went by a wild clock")
+	}
+}
+
+func TestMergedStreamGoesOnAfterTheClockIsSetBack(t *testing.T) {
+	t.Parallel()
+	var skews [4]atomic.Int64
+	c := skewed(t, &skews)
+	ctx, stop := context.WithCancel(testkit.Context(t))
+	testkit.Must(c.Client.Write(ctx, "", ticks.Insert("a", nil)))(t)
+	for node := range skews {
+		skews[node].Store(int64(-time.Hour))
+	}
+	for _, node := range c.HTTP {
+		testcluster.Send(t, "GET", node, "/v1/cluster", "")
+	}
+	testkit.Check(t, consumer.Run(ctx, c.Client, consumer.Config{Merge: true}, func(context.Context, consumer.Commit) error {
+		stop()
+		return nil
+	}))
+	if !errors.Is(ctx.Err(), context.Canceled) {
+		t.Error("the commit never came")
 	}
 }
 

@@ -13,8 +13,8 @@ import (
 	"example.com/seqstream/seq"
 )
 
-// Scan asks for a page of one shard's rows, in the order of shard key and _id.
-type Scan struct {
+// SnapshotOptions ask for a page of one shard's rows, in the order of shard key and _id.
+type SnapshotOptions struct {
 	Shard int
 	// After is the Next of the page before, or empty for the first.
 	After string
@@ -22,8 +22,8 @@ type Scan struct {
 	Limit int
 }
 
-// Snapshot is a page of live rows, exactly as they were after one commit.
-type Snapshot[T any] struct {
+// SnapshotPage is a page of live rows, exactly as they were after one commit.
+type SnapshotPage[T any] struct {
 	Rows      []Row[T]
 	CommitSeq seq.Seq
 	// Next is empty after the last page.
@@ -32,16 +32,16 @@ type Snapshot[T any] struct {
 
 // Snapshot returns a page of a commitOrdered table. Each page is as of its own
 // commit, so it blocks no writer.
-func (t Table[T]) Snapshot(ctx context.Context, c *Client, scan Scan) (Snapshot[T], error) {
-	query := url.Values{"shard": {strconv.Itoa(scan.Shard)}, "after": {scan.After}}
-	if scan.Limit != 0 {
-		query.Set("limit", strconv.Itoa(scan.Limit))
+func (t Table[T]) Snapshot(ctx context.Context, c *Client, options SnapshotOptions) (SnapshotPage[T], error) {
+	query := url.Values{"shard": {strconv.Itoa(options.Shard)}, "after": {options.After}}
+	if options.Limit != 0 {
+		query.Set("limit", strconv.Itoa(options.Limit))
 	}
-	page, err := send[api.Snapshot](ctx, c, request{method: http.MethodGet, path: t.path("snapshot", query), shard: scan.Shard})
+	page, err := send[api.Snapshot](ctx, c, request{method: http.MethodGet, path: t.path("snapshot", query), shard: options.Shard})
 	if err != nil {
-		return Snapshot[T]{}, err
+		return SnapshotPage[T]{}, err
 	}
-	out := Snapshot[T]{CommitSeq: page.CommitSeq}
+	out := SnapshotPage[T]{CommitSeq: page.CommitSeq}
 	if page.Next != nil {
 		out.Next = *page.Next
 	}
@@ -102,7 +102,7 @@ type Watermark struct {
 
 // Watermark returns a promise that holds through leader changes, whatever the clocks
 // do. With an atLeast of 0 it is as of now. Otherwise it reaches atLeast, unless
-// that is over a second ahead of the shard's clock.
+// that is over a second ahead of the clocks, and no shard has come so far.
 func (c *Client) Watermark(ctx context.Context, shard int, atLeast seq.Timestamp) (Watermark, error) {
 	path := fmt.Sprintf("/v1/watermark?shard=%d&atLeast=%d", shard, int64(atLeast))
 	w, err := send[api.Watermark](ctx, c, request{method: http.MethodGet, path: path, shard: shard})
@@ -119,9 +119,9 @@ type Hold struct {
 	// State is "clear"; "holding", once records are kept only for groups;
 	// "lapsed", once the group has been empty for too long; or "overrun".
 	State string `json:"state"`
-	// HeldBytes is what is past the retention and unread, and HoldBytes its bound.
-	HeldBytes int64 `json:"heldBytes"`
-	HoldBytes int64 `json:"holdBytes"`
+	// HeldBytes is what is past the retention and unread, and LimitBytes its bound.
+	HeldBytes  int64 `json:"heldBytes"`
+	LimitBytes int64 `json:"limitBytes"`
 	// LostInMillis is nil if time alone will not take the group's next record.
 	LostInMillis *int64 `json:"lostInMs"`
 }

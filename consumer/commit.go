@@ -19,8 +19,13 @@ type Commit struct {
 	// Snapshot marks a page of rows as they were after commit Seq. It has no Ts. A
 	// shard's last page comes even if it is empty.
 	Snapshot bool
-	// Position is where the shard resumes once this is handled.
-	Position Position
+	// Position is where the shard resumes once this is handled. Previous is what a
+	// [Store] holds until then, if the handler writes its positions there.
+	Position, Previous Position
+
+	// snapshot is one more than the commit at which the shard's unfinished snapshot
+	// began, or 0.
+	snapshot seq.Seq
 }
 
 // Op is what a change did.
@@ -33,8 +38,10 @@ const (
 	Delete Op = "delete"
 	// Publish is an event.
 	Publish Op = "publish"
-	// Read is a row as it is, from a snapshot or a republish.
+	// Read is a row that was republished, and has not changed.
 	Read Op = "read"
+	// Copy is a row of a snapshot.
+	Copy Op = "copy"
 )
 
 // Change is a changed row, or an event.
@@ -44,12 +51,12 @@ type Change struct {
 	Op    Op
 	// Key is the Kafka record's. ShardKey and ID are set only for a row.
 	Key, ShardKey, ID string
-	// Value is the document or the event. It is nil for a hard delete.
+	// Value is the event, or the document after the change. It is nil for a hard delete.
 	Value json.RawMessage
 	// Headers holds those that an event was given.
 	Headers map[string]string
 	// Early marks a change of a row that a snapshot has yet to reach. If the row is
-	// live by then, a Read will follow. So a handler that adds things up skips it,
+	// live by then, a Copy will follow. So a handler that adds things up skips it,
 	// and one that keeps a copy need not care.
 	Early bool
 }

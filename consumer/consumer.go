@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,18 +30,18 @@ type Handler func(ctx context.Context, commit Commit) error
 type Start int
 
 const (
-	// Earliest is the oldest commit that is still kept.
-	Earliest Start = iota
-	// Latest is the next commit.
-	Latest
-	// Snapshot gives the current rows, in pages between the commits that follow.
-	Snapshot
+	// FromEarliest is the oldest commit that is still kept.
+	FromEarliest Start = iota
+	// FromLatest is the next commit.
+	FromLatest
+	// FromSnapshot gives the current rows, in pages between the commits that follow.
+	FromSnapshot
 )
 
 // Config describes a consumer. With neither Group nor Store, it keeps no position.
 type Config struct {
 	// Tables names the tables and event topics to read. The default is all. A commit
-	// that touches none of them is passed over.
+	// that touches none of them is passed over, for the whole Group.
 	Tables []string
 	From   Start
 
@@ -58,7 +59,7 @@ type Config struct {
 	Merge bool
 
 	// Attempts is how often a commit is tried, with pauses that double from 0.1 to 10
-	// seconds. The default is 10.
+	// seconds. The default is 10. An outage of seqstream itself uses up none.
 	Attempts int
 	// OnFailure decides on a commit that has used them up. If it returns nil, say
 	// after storing a dead letter, the commit is skipped. Without it, Run stops with
@@ -82,8 +83,9 @@ type run struct {
 	// kafka is the group's member, if there is a group.
 	kafka  *kgo.Client
 	schema atomic.Pointer[schema.Schema]
-	// settled counts the shards that are past their snapshots, if there is no group.
-	settled atomic.Int64
+	// unsettled holds the shards that may have a snapshot left, if there is no group.
+	settling  sync.Mutex
+	unsettled map[int]bool
 }
 
 // Run consumes until ctx ends, and then stores its positions and returns nil. It
@@ -105,14 +107,27 @@ func Run(ctx context.Context, c *client.Client, config Config, handle Handler) e
 		return err
 	}
 	defer r.kafka.Close()
-	if r.Merge {
-		return r.merge(ctx)
-	}
 	shards, ctx := errgroup.WithContext(ctx)
 	for id := range r.shards {
-		shards.Go(func() error { return r.follow(ctx, id) })
+		shards.Go(func() error { return r.work(ctx, id) })
 	}
 	return shards.Wait()
+}
+
+// work consumes a shard until ctx ends. The whole of a merged stream goes with shard 0.
+func (r *run) work(ctx context.Context, shard int) error {
+	var err error = errMoved
+	for errors.Is(err, errMoved) {
+		switch {
+		case !r.Merge:
+			err = r.follow(ctx, shard)
+		case shard == 0:
+			err = r.merge(ctx)
+		default:
+			return nil
+		}
+	}
+	return unlessStopped(ctx, err)
 }
 
 // unlessStopped drops an error that only says that ctx has ended.
@@ -126,14 +141,20 @@ func unlessStopped(ctx context.Context, err error) error {
 var errMergedSnapshot = errors.New("consumer: a snapshot's rows have no timestamps, so they cannot be merged")
 
 func (r *run) prepare(ctx context.Context) error {
-	if r.Merge && r.From == Snapshot {
+	if r.Merge && r.From == FromSnapshot {
 		return errMergedSnapshot
 	}
-	cluster, err := r.client.Cluster(ctx)
-	if err != nil {
+	var cluster client.Cluster
+	if err := r.retry(ctx, "reach the cluster", whilePassing, func() (err error) {
+		cluster, err = r.client.Cluster(ctx)
+		return err
+	}); err != nil {
 		return err
 	}
-	r.shards = len(cluster.Shards)
+	r.shards, r.unsettled = len(cluster.Shards), make(map[int]bool)
+	for id := range r.shards {
+		r.unsettled[id] = true
+	}
 	for _, node := range cluster.Nodes {
 		r.seeds = append(r.seeds, node.Kafka)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -54,7 +55,7 @@ func TestRunRefuses(t *testing.T) {
 	for want, config := range map[string]consumer.Config{
 		`did you mean "sales"?`:   {Tables: []string{"sale"}},
 		"neither a commitOrdered": {Tables: []string{"totals"}},
-		"cannot be merged":        {Merge: true, From: consumer.Snapshot},
+		"cannot be merged":        {Merge: true, From: consumer.FromSnapshot},
 		"INVALID_GROUP_ID":        {Group: strings.Repeat("g", 600)},
 	} {
 		if err := consume(t, c, config, nil).end(); err == nil || !strings.Contains(err.Error(), want) {
@@ -95,7 +96,7 @@ func TestLatestStartsWithTheNextCommit(t *testing.T) {
 	t.Parallel()
 	c, placed := testcluster.Start(t, 1, tables), make(chan struct{})
 	note(t, c, "old")
-	r := consume(t, c, consumer.Config{From: consumer.Latest, OnConsistent: func() { close(placed) }}, nil)
+	r := consume(t, c, consumer.Config{From: consumer.FromLatest, OnConsistent: func() { close(placed) }}, nil)
 	receive(t, placed)
 	note(t, c, "new")
 	if got := ids(r.await(1)); got != "[[new]]" {
@@ -157,10 +158,78 @@ func TestHandlerThatStoredItsPositionIsNotRunAgain(t *testing.T) {
 	var calls atomic.Int64
 	consume(t, c, consumer.Config{Store: store}, func(ctx context.Context, commit consumer.Commit) error {
 		calls.Add(1)
-		return errors.Join(store.Save(ctx, commit.Shard, commit.Position), map[seq.Seq]error{lost.Seq: errors.New("no reply")}[commit.Seq])
+		return errors.Join(store.Save(ctx, commit.Shard, commit.Previous, commit.Position), map[seq.Seq]error{lost.Seq: errors.New("no reply")}[commit.Seq])
 	}).await(1)
 	if calls.Load() != 2 {
 		t.Errorf("two commits took %d calls", calls.Load())
+	}
+}
+
+// ledger is a Store that counts rows in the same step as it takes their position.
+type ledger struct {
+	memory
+	step sync.Mutex
+	rows int
+}
+
+func (l *ledger) Save(ctx context.Context, shard int, previous, next consumer.Position) error {
+	return l.handle(ctx, consumer.Commit{Shard: shard, Previous: previous, Position: next})
+}
+
+func (l *ledger) handle(ctx context.Context, commit consumer.Commit) error {
+	l.step.Lock()
+	defer l.step.Unlock()
+	if at, found, _ := l.Load(ctx, commit.Shard); found && at != commit.Previous {
+		return errors.New("the position has moved")
+	}
+	for _, change := range commit.Changes {
+		if !change.Early {
+			l.rows++
+		}
+	}
+	return l.memory.Save(ctx, commit.Shard, commit.Previous, commit.Position)
+}
+
+// The worst that an expelled process can do is to go on as if it were alone.
+func TestTwoProcessesOnOneStoreCountEachRowOnce(t *testing.T) {
+	t.Parallel()
+	c, store, consistent := withOldSales(t), new(ledger), make(chan struct{}, 2)
+	config := consumer.Config{Store: store, Tables: []string{"sales"}, From: consumer.FromSnapshot, OnConsistent: func() { consistent <- struct{}{} }}
+	stop := churn(t, c, addSale)
+	consume(t, c, config, store.handle)
+	consume(t, c, config, store.handle)
+	receive(t, consistent)
+	stop()
+	want := len(currentSales(t, c))
+	testkit.Eventually(t, func() error {
+		store.step.Lock()
+		defer store.step.Unlock()
+		return map[bool]error{true: fmt.Errorf("%d rows were counted, of %d", store.rows, want)}[store.rows != want]
+	})
+}
+
+func TestOutageUsesUpNoAttempts(t *testing.T) {
+	t.Parallel()
+	c, calls := testcluster.Start(t, 1, tables), 0
+	note(t, c, "a")
+	consume(t, c, consumer.Config{Attempts: 1}, func(context.Context, consumer.Commit) error {
+		calls++
+		return map[bool]error{true: &client.Error{Code: client.ErrUnavailable}}[calls < 3]
+	}).await(1)
+}
+
+func TestProjectionIgnoresARepublish(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 1, tables)
+	note(t, c, "a")
+	testkit.Must(c.Client.Republish(t.Context(), "notes", client.RepublishOptions{}))(t)
+	var ops []consumer.Op
+	projection := consumer.Projection{Name: "p", Markers: "markers", Keys: func(change consumer.Change) ([]string, error) {
+		ops = append(ops, change.Op)
+		return nil, nil
+	}, Apply: func(context.Context, *client.Tx, string, consumer.Commit) error { return nil }}
+	if commits := consume(t, c, consumer.Config{}, projection.Handler(c.Client)).await(2); commits[1].Changes[0].Op != consumer.Read || len(ops) != 1 {
+		t.Errorf("the projection got %v", ops)
 	}
 }
 

@@ -22,7 +22,7 @@ type LostError struct {
 
 func (e *LostError) Error() string {
 	return fmt.Sprintf("shard %d does not have the commits after %d: they have been trimmed, or the position is from another cluster; "+
-		`start anew from a snapshot, or accept the gap with "seqstream group reset"`, e.Shard, e.Position.Seq)
+		`start anew from a snapshot, or accept the gap with "seqstream group reset --overrun"`, e.Shard, e.Position.Seq)
 }
 
 func (*LostError) Unwrap() error { return client.ErrCursorLost }
@@ -45,32 +45,63 @@ const (
 	longestBackoff = 10 * time.Second
 )
 
+// ownError is about the consumer, and not about the commit at hand. So it is neither
+// tried again nor given to OnFailure.
+type ownError string
+
+func (e ownError) Error() string { return "consumer: " + string(e) }
+
+const (
+	// errMoved has a shard resume from the position that its Store has.
+	errMoved ownError = "the stored position has moved"
+	// errStalePage has a page read again.
+	errStalePage ownError = "a projection's marker is ahead of its source shard"
+)
+
+func isOwn(err error) bool {
+	_, own := errors.AsType[ownError](err)
+	return own
+}
+
 // retry calls try until it succeeds, again says no, or ctx ends.
-func (r *run) retry(ctx context.Context, what string, again func(attempts int, err error) bool, try func() error) error {
-	for attempts, backoff := 1, firstBackoff; ; attempts, backoff = attempts+1, min(2*backoff, longestBackoff) {
+func (r *run) retry(ctx context.Context, what string, again func(error) bool, try func() error) error {
+	for backoff := firstBackoff; ; backoff = min(2*backoff, longestBackoff) {
 		err := try()
 		switch {
 		case err != nil && ctx.Err() != nil:
 			return ctx.Err()
-		case err == nil || !again(attempts, err):
+		case err == nil || isOwn(err) || !again(err):
 			return err
 		}
-		r.Logger.Warn("could not "+what+"; trying again", "attempts", attempts, "error", err)
-		select {
-		case <-time.After(backoff/2 + rand.N(backoff/2)):
-		case <-ctx.Done():
-			return ctx.Err()
+		r.Logger.Warn("could not "+what+"; trying again", "error", err)
+		if err := pause(ctx, backoff/2+rand.N(backoff/2), nil); err != nil {
+			return err
 		}
 	}
 }
 
-// withinAttempts is for the caller's own code.
-func (r *run) withinAttempts(attempts int, err error) bool {
-	return attempts < r.Attempts && !errors.Is(err, errStalePage)
+func pause(ctx context.Context, longest time.Duration, wake <-chan struct{}) error {
+	select {
+	case <-wake:
+	case <-time.After(longest):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// withinAttempts is for one use of the caller's own code.
+func (r *run) withinAttempts() func(error) bool {
+	left := r.Attempts
+	return func(err error) bool {
+		if outage, ok := errors.AsType[*client.Error](err); !ok || !whilePassing(outage) || errors.Is(err, context.DeadlineExceeded) {
+			left--
+		}
+		return left > 0
+	}
 }
 
 // whilePassing is for the cluster, whose outages a consumer sits out.
-func whilePassing(_ int, err error) bool {
+func whilePassing(err error) bool {
 	if refusal, ok := errors.AsType[*client.Error](err); ok {
 		return api.Code(refusal.Code).Passing()
 	}

@@ -65,6 +65,9 @@ func ExampleProjection() {
 		Name:    "by-country",
 		Markers: "markers",
 		Keys: func(change consumer.Change) ([]string, error) {
+			if change.Op != consumer.Insert && change.Op != consumer.Copy {
+				return nil, errors.New("a sale is never changed, or its old amount would have to come off")
+			}
 			sale, err := consumer.Decode(change, sales)
 			return []string{sale.Doc.Country}, err
 		},
@@ -76,7 +79,7 @@ func ExampleProjection() {
 			return err
 		},
 	}
-	config := consumer.Config{Group: "by-country", Tables: []string{"sales"}, From: consumer.Snapshot, OnConsistent: stop}
+	config := consumer.Config{Group: "by-country", Tables: []string{"sales"}, From: consumer.FromSnapshot, OnConsistent: stop}
 	must(0, consumer.Run(ctx, c, config, byCountry.Handler(c)))
 
 	fmt.Println(must(totals.Get(context.Background(), c, client.Key{ID: "NO"})).Doc["sum"])

@@ -5,6 +5,7 @@ package consumer
 // once its handler has returned and its position is stored.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,7 +69,7 @@ func (m *member) watch(ctx context.Context) {
 	for tell := m.OnConsistent; ctx.Err() == nil; {
 		wait, cancel := context.WithTimeout(ctx, checkpointEvery/4)
 		for _, trouble := range m.kafka.PollFetches(wait).Errors() {
-			if !whilePassing(0, trouble.Err) {
+			if !whilePassing(trouble.Err) {
 				m.fail(failure{fmt.Errorf("consumer: group %q: %w", m.Group, trouble.Err)})
 			}
 		}
@@ -80,7 +81,15 @@ func (m *member) watch(ctx context.Context) {
 }
 
 func (m *member) isConsistent(ctx context.Context) bool {
-	positions, _ := m.groupPositions(ctx)
+	if m.Store != nil {
+		for shard := range m.shards {
+			if at, found, err := m.Store.Load(ctx, shard); err != nil || !found || at.copying {
+				return false
+			}
+		}
+		return true
+	}
+	positions, _ := m.groupPositions(ctx, nil)
 	maps.DeleteFunc(positions, func(_ int, p Position) bool { return p.copying })
 	return len(positions) == m.shards
 }
@@ -89,8 +98,8 @@ func (m *member) start(ctx context.Context, shards []int32) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, id := range shards {
-		if ctx.Err() != nil || m.Merge && id != 0 {
-			continue
+		if ctx.Err() != nil {
+			return
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		var worker sync.WaitGroup
@@ -106,14 +115,6 @@ func (m *member) start(ctx context.Context, shards []int32) {
 	}
 }
 
-// work gives the whole of a merged stream to whoever has shard 0.
-func (m *member) work(ctx context.Context, shard int) error {
-	if m.Merge {
-		return m.merge(ctx)
-	}
-	return m.follow(ctx, shard)
-}
-
 func (m *member) stop(shards []int32) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -127,11 +128,13 @@ func (m *member) stop(shards []int32) {
 	}
 }
 
-// groupPositions leaves out the shards that have none.
-func (r *run) groupPositions(ctx context.Context) (positions map[int]Position, _ error) {
+// groupPositions leaves out the shards that have none. Nil asks for all.
+func (r *run) groupPositions(ctx context.Context, shards []int32) (positions map[int]Position, _ error) {
 	err := r.retry(ctx, "fetch the group's positions", whilePassing, func() error {
 		req := kmsg.NewPtrOffsetFetchRequest()
-		req.Group = r.Group
+		if req.Group = r.Group; shards != nil {
+			req.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: catalog.ChangesTopic, Partitions: shards}}
+		}
 		resp, err := req.RequestWith(ctx, r.kafka)
 		if err != nil {
 			return err
@@ -149,19 +152,25 @@ func (r *run) groupPositions(ctx context.Context) (positions map[int]Position, _
 	return positions, err
 }
 
-func (r *run) commitToGroup(ctx context.Context, shard int, at Position) error {
-	offset := kmsg.NewOffsetCommitRequestTopicPartition()
-	offset.Partition, offset.Offset, offset.Metadata = int32(shard), int64(at.Seq), new(at.note())
+// commitToGroup stores the shards' positions in one step.
+func (r *run) commitToGroup(ctx context.Context, shards []*shard) error {
 	req := kmsg.NewPtrOffsetCommitRequest()
-	req.Group = r.Group
+	req.Group, req.Topics = r.Group, []kmsg.OffsetCommitRequestTopic{{Topic: catalog.ChangesTopic}}
 	// Without a generation, the group would take the commit for an operator's.
 	if req.MemberID, req.Generation = r.kafka.GroupMetadata(); req.Generation < 0 {
 		return kerr.UnknownMemberID
 	}
-	req.Topics = []kmsg.OffsetCommitRequestTopic{{Topic: catalog.ChangesTopic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{offset}}}
+	for _, s := range shards {
+		offset := kmsg.NewOffsetCommitRequestTopicPartition()
+		offset.Partition, offset.Offset, offset.Metadata = int32(s.id), int64(s.at.Seq), new(s.at.note())
+		req.Topics[0].Partitions = append(req.Topics[0].Partitions, offset)
+	}
 	resp, err := req.RequestWith(ctx, r.kafka)
 	if err != nil {
 		return err
 	}
-	return kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode)
+	for _, p := range resp.Topics[0].Partitions {
+		err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode))
+	}
+	return err
 }

@@ -123,7 +123,7 @@ func (m *memory) Load(_ context.Context, shard int) (at consumer.Position, found
 	return at, found, err
 }
 
-func (m *memory) Save(_ context.Context, shard int, at consumer.Position) error {
+func (m *memory) Save(_ context.Context, shard int, _, at consumer.Position) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.positions == nil {

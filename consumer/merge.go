@@ -7,6 +7,7 @@ package consumer
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -38,41 +39,50 @@ type merger struct {
 	askedAt time.Time
 }
 
-// merge consumes every shard until ctx ends.
+// merge consumes every shard until ctx ends. Their checkpoints are one cut of the
+// stream, so what comes again after a crash is all that followed it.
 func (r *run) merge(ctx context.Context) error {
-	m := &merger{run: r, wake: make(chan struct{}, 1)}
+	m, cut := &merger{run: r, wake: make(chan struct{}, 1)}, make([]*shard, r.shards)
+	for id := range cut {
+		cut[id] = r.newShard(ctx, id)
+		defer cut[id].close()
+		cut[id].cut, m.sources = cut, append(m.sources, &source{shard: cut[id], polled: make(chan polled, 1)})
+	}
+	if err := m.open(ctx); err != nil {
+		return err
+	}
+	defer cut[0].lastCheckpoint(ctx)
+	var readers sync.WaitGroup
+	defer readers.Wait()
 	reading, stop := context.WithCancel(ctx)
-	var readers errgroup.Group
-	err := m.openSources(ctx)
+	defer stop()
 	for _, s := range m.sources {
-		readers.Go(func() error { return m.read(reading, s) })
+		s.settle()
+		readers.Go(func() { m.read(reading, s) })
 	}
-	for err == nil {
-		err = m.step(ctx)
-	}
-	stop()
-	_ = readers.Wait() // they have only stopped
-	for _, s := range m.sources {
-		s.close(ctx)
-	}
-	return unlessStopped(ctx, err)
-}
-
-func (m *merger) openSources(ctx context.Context) error {
-	for id := range m.shards {
-		s, err := m.open(ctx, id)
-		if err != nil {
+	for {
+		if err := m.step(ctx); err != nil {
 			return err
 		}
-		if m.sources = append(m.sources, &source{shard: s, polled: make(chan polled, 1)}); s.at.copying {
-			return errMergedSnapshot
-		}
-		s.settle()
 	}
-	return nil
 }
 
-func (m *merger) read(ctx context.Context, s *source) error {
+func (m *merger) open(ctx context.Context) error {
+	for _, s := range m.sources {
+		if err := s.load(ctx); err != nil {
+			return err
+		}
+		if s.at.copying {
+			return errMergedSnapshot
+		}
+		if err := s.reader.seek(int64(s.at.Seq)); err != nil {
+			return err
+		}
+	}
+	return m.sources[0].checkpoint(ctx, whilePassing)
+}
+
+func (m *merger) read(ctx context.Context, s *source) {
 	for {
 		commits, err := s.reader.poll(ctx, ctx)
 		select {
@@ -84,7 +94,7 @@ func (m *merger) read(ctx context.Context, s *source) error {
 		default:
 		}
 		if err != nil || ctx.Err() != nil {
-			return err
+			return
 		}
 	}
 }
@@ -151,13 +161,4 @@ func (m *merger) ask(ctx context.Context, silent []*source, atLeast seq.Timestam
 		})
 	}
 	return calls.Wait()
-}
-
-func pause(ctx context.Context, longest time.Duration, wake <-chan struct{}) error {
-	select {
-	case <-wake:
-	case <-time.After(longest):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }

@@ -15,8 +15,10 @@ import (
 type Position struct {
 	// Seq is the last commit that has been handled.
 	Seq seq.Seq
-	// While copying, a snapshot has delivered the rows up to and including last.
+	// While copying, a snapshot that started at commit began has delivered the rows
+	// up to and including last.
 	copying bool
+	began   seq.Seq
 	last    rowName
 }
 
@@ -39,10 +41,16 @@ func (p Position) covers(c *Change) bool {
 // furthest takes the later commit of the two, and the later point of the snapshot.
 func (p Position) furthest(other Position) Position {
 	if p.copying && (!other.copying || other.last.compare(p.last) > 0) {
-		p.copying, p.last = other.copying, other.last
+		p.copying, p.began, p.last = other.copying, other.began, other.last
 	}
 	p.Seq = max(p.Seq, other.Seq)
 	return p
+}
+
+// isPast reports whether p comes after other in one consumer's life, in which the
+// zero Position is the first.
+func (p Position) isPast(other Position) bool {
+	return p != other && (other == Position{} || p.furthest(other) == p)
 }
 
 const copyMark = "copy:"
@@ -52,7 +60,7 @@ func (p Position) note() string {
 	if !p.copying {
 		return ""
 	}
-	return copyMark + url.Values{"table": {p.last.table}, "key": {p.last.shardKey}, "id": {p.last.id}}.Encode()
+	return copyMark + url.Values{"began": {fmt.Sprint(p.began)}, "table": {p.last.table}, "key": {p.last.shardKey}, "id": {p.last.id}}.Encode()
 }
 
 // noted ignores a note that is not this package's, as another Kafka client may leave.
@@ -62,7 +70,8 @@ func noted(at seq.Seq, note string) (Position, error) {
 		return Position{Seq: at}, nil
 	}
 	values, err := url.ParseQuery(query)
-	return Position{at, true, rowName{values.Get("table"), values.Get("key"), values.Get("id")}}, err
+	began, badNumber := strconv.ParseInt(values.Get("began"), 10, 64)
+	return Position{at, true, seq.Seq(began), rowName{values.Get("table"), values.Get("key"), values.Get("id")}}, cmp.Or(err, badNumber)
 }
 
 // String returns Seq in decimal, followed by more while a snapshot goes on.
@@ -89,12 +98,15 @@ func (p *Position) UnmarshalText(text []byte) error {
 // concurrently.
 //
 // A handler that writes [Commit.Position] there in the same transaction as its
-// effects has each commit take effect once, even if it cannot tell whether that
-// transaction committed. Save is still needed, to get past the commits that the
-// handler is not given. A process may go on for a moment after its Group has
-// expelled it, so in a Group, neither may replace a position that has a higher Seq.
+// effects has each commit take effect once. After any error of the handler's or of
+// Save's, the consumer resumes from the stored position if that has moved on.
+//
+// A process may go on for a moment after its Group has expelled it. So in a Group,
+// such a handler must fail unless the store holds [Commit.Previous], and Save unless
+// it holds previous or nothing.
 type Store interface {
 	// Load returns false for a shard that has no position yet.
 	Load(ctx context.Context, shard int) (position Position, found bool, err error)
-	Save(ctx context.Context, shard int, position Position) error
+	// Save also gets past the commits that the handler is not given.
+	Save(ctx context.Context, shard int, previous, next Position) error
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/seqstream/client"
+	"example.com/seqstream/seq"
 )
 
 // Projection writes what follows from commits back to seqstream, exactly once.
@@ -24,7 +25,8 @@ type Projection struct {
 	// an unsharded one. Projections can share it.
 	Markers string
 	// Keys returns the shard keys that a change bears on, or "" for the unsharded
-	// tables. It must give the same answer each time.
+	// tables. It must give the same answer each time. It gets no republished row,
+	// since that would count twice.
 	Keys func(Change) ([]string, error)
 	// Apply is a transaction on one key, as for [client.Client.Mutate]. The commit
 	// has only the changes that bear on that key, and none of them is Early.
@@ -34,6 +36,8 @@ type Projection struct {
 type marker struct {
 	Key      string   `json:"key"`
 	Position Position `json:"position"`
+	// Snapshot is that of the commit that made the marker.
+	Snapshot seq.Seq `json:"snapshot,omitzero"`
 }
 
 // keysAtOnce bounds one commit's transactions in flight.
@@ -43,11 +47,11 @@ const keysAtOnce = 32
 func (p Projection) Handler(c *client.Client) Handler {
 	return func(ctx context.Context, commit Commit) error {
 		if p.Name == "" || p.Markers == "" || p.Keys == nil || p.Apply == nil {
-			return errors.New("a projection needs a Name, Markers, Keys and Apply")
+			return ownError("a projection needs a Name, Markers, Keys and Apply")
 		}
 		byKey := make(map[string][]Change)
 		for _, change := range commit.Changes {
-			if change.Table == p.Markers {
+			if change.Table == p.Markers || change.Op == Read {
 				continue
 			}
 			keys, err := p.Keys(change)
@@ -79,11 +83,13 @@ func (p Projection) advance(ctx context.Context, tx *client.Tx, key string, comm
 	stored, err := markers.Get(ctx, tx, client.Key{ID: id})
 	at := stored.Doc.Position
 	if errors.Is(err, client.ErrNotFound) {
-		at.copying = true // it covers nothing
+		at.copying, stored.Doc.Snapshot = true, commit.snapshot // it covers nothing
 	} else if err != nil {
 		return err
 	}
 	switch {
+	case commit.snapshot != 0 && commit.snapshot != stored.Doc.Snapshot:
+		return ownError(fmt.Sprintf("projection %q has been fed before this snapshot began; to start anew, give it another Name and empty its tables", p.Name))
 	case commit.Snapshot && commit.Seq < at.Seq:
 		return errStalePage
 	case !commit.Snapshot && commit.Seq <= at.Seq:
@@ -100,6 +106,6 @@ func (p Projection) advance(ctx context.Context, tx *client.Tx, key string, comm
 			return err
 		}
 	}
-	tx.Write(markers.Upsert(id, marker{key, at.furthest(commit.Position)}))
+	tx.Write(markers.Upsert(id, marker{key, at.furthest(commit.Position), stored.Doc.Snapshot}))
 	return nil
 }

@@ -82,7 +82,7 @@ func (r *reader) poll(ctx, wait context.Context) (commits []Commit, _ error) {
 		case len(commits) > 0 || wait.Err() != nil: // a lasting error comes again
 		case errors.Is(err, topic.Overrun) || errors.Is(err, kerr.OffsetOutOfRange):
 			return nil, errLost
-		case !whilePassing(0, err):
+		case !whilePassing(err):
 			return nil, fmt.Errorf("read shard %d: %w", r.shard, err)
 		default:
 			r.Logger.Warn("could not read; trying again", "shard", r.shard, "error", err)

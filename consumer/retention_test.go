@@ -87,7 +87,7 @@ func TestIdleTableHoldsBackNothing(t *testing.T) {
 func TestPositionFromAnotherClusterIsLost(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, 1, tables)
-	for _, position := range []string{"7", "7 copy:id=&key=&table=notes"} {
+	for _, position := range []string{"7", "7 copy:began=7&id=&key=&table=notes"} {
 		for _, merge := range []bool{false, position == "7"} {
 			err := consume(t, c, consumer.Config{Merge: merge, Store: &memory{positions: map[int]string{0: position}}}, nil).end()
 			if !errors.Is(err, client.ErrCursorLost) {

@@ -22,9 +22,6 @@ import (
 
 const pageRows = 1000
 
-// errStalePage has a page read again, since the handler has seen later commits.
-var errStalePage = errors.New("consumer: a projection's marker is ahead of its source shard")
-
 // copy returns once the shard's snapshot, if it has one, is complete.
 func (s *shard) copy(ctx context.Context) error {
 	for stale := 0; s.at.copying; {
@@ -51,7 +48,10 @@ func (s *shard) copy(ctx context.Context) error {
 // settle notes that the shard has no snapshot left. A group's positions show that
 // by themselves.
 func (s *shard) settle() {
-	if s.Group == "" && s.settled.Add(1) == int64(s.shards) && s.OnConsistent != nil {
+	s.settling.Lock()
+	last := s.unsettled[s.id] && len(s.unsettled) == 1
+	delete(s.unsettled, s.id)
+	if s.settling.Unlock(); last && s.Group == "" && s.OnConsistent != nil {
 		s.OnConsistent()
 	}
 }
@@ -79,11 +79,11 @@ func (s *shard) readPage(ctx context.Context) (Commit, error) {
 		}
 	}
 	if table := s.tables[name]; s.copies(name, table) {
-		scan := client.Scan{Shard: s.id, Limit: pageRows}
+		scan := client.SnapshotOptions{Shard: s.id, Limit: pageRows}
 		if s.at.last.id != "" {
 			scan.After = route.RecordKey(table, s.at.last.shardKey, s.at.last.id)
 		}
-		var got client.Snapshot[json.RawMessage]
+		var got client.SnapshotPage[json.RawMessage]
 		if err := s.retry(ctx, "read a snapshot", whilePassing, func() (err error) {
 			got, err = client.Table[json.RawMessage](name).Snapshot(ctx, s.client, scan)
 			return err
@@ -93,11 +93,11 @@ func (s *shard) readPage(ctx context.Context) (Commit, error) {
 		page.Seq = got.CommitSeq
 		for _, row := range got.Rows {
 			shardKey, id := route.NameOf(table, string(row.Doc))
-			page.Changes = append(page.Changes, Change{Table: name, Op: Read, Key: route.RecordKey(table, shardKey, id), ShardKey: shardKey, ID: id, Value: row.Doc})
+			page.Changes = append(page.Changes, Change{Table: name, Op: Copy, Key: route.RecordKey(table, shardKey, id), ShardKey: shardKey, ID: id, Value: row.Doc})
 		}
 		if got.Next != "" {
 			shardKey, id := route.SplitRecordKey(table, got.Next)
-			page.Position = Position{page.Seq, true, rowName{name, shardKey, id}}
+			page.Position = Position{page.Seq, true, s.at.began, rowName{name, shardKey, id}}
 			return page, nil
 		}
 	}
@@ -105,7 +105,7 @@ func (s *shard) readPage(ctx context.Context) (Commit, error) {
 	err := s.readTables(ctx)
 	for _, next := range slices.Sorted(maps.Keys(s.tables)) {
 		if next > name && s.copies(next, s.tables[next]) {
-			page.Position = Position{page.Seq, true, rowName{table: next}}
+			page.Position = Position{page.Seq, true, s.at.began, rowName{table: next}}
 			break
 		}
 	}

@@ -27,11 +27,11 @@ type forgetful struct {
 	saves atomic.Int64
 }
 
-func (f *forgetful) Save(ctx context.Context, shard int, at consumer.Position) error {
+func (f *forgetful) Save(ctx context.Context, shard int, previous, at consumer.Position) error {
 	if _, found, _ := f.Load(ctx, shard); found && f.saves.Add(1)%3 != 0 {
 		return nil
 	}
-	return f.memory.Save(ctx, shard, at)
+	return f.memory.Save(ctx, shard, previous, at)
 }
 
 // withOldSales starts a node whose sales, four pages a shard, have no _commitSeq.
@@ -80,7 +80,7 @@ func throughCrashes(t *testing.T, c *testcluster.Cluster, store consumer.Store, 
 	var seen atomic.Int64
 	ctx, finish := context.WithCancel(t.Context())
 	consistent := make(chan struct{})
-	config := consumer.Config{From: consumer.Snapshot, Store: store, Attempts: 1, OnConsistent: sync.OnceFunc(func() { close(consistent) })}
+	config := consumer.Config{From: consumer.FromSnapshot, Store: store, Attempts: 1, OnConsistent: sync.OnceFunc(func() { close(consistent) })}
 	crashes, done := 0, make(chan error, 1)
 	go func() {
 		for err := errCrash; ; crashes++ {
@@ -182,6 +182,9 @@ func TestSumBesideItsPositionCountsEachRowOnce(t *testing.T) {
 	totals, early := make(map[string]int64), 0
 	throughCrashes(t, c, store, func(ctx context.Context, commit consumer.Commit) error {
 		rows, err := consumer.Rows(commit, sales)
+		if err = errors.Join(err, crash(commit)); err != nil {
+			return err
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		for _, row := range rows {
@@ -191,10 +194,7 @@ func TestSumBesideItsPositionCountsEachRowOnce(t *testing.T) {
 				totals[row.Doc.Country] += row.Doc.Amount
 			}
 		}
-		if err = errors.Join(err, store.Save(ctx, commit.Shard, commit.Position)); err != nil {
-			return err
-		}
-		return crash(commit)
+		return store.Save(ctx, commit.Shard, commit.Previous, commit.Position)
 	}, churn(t, c, addSale))
 	if want := totalsOf(currentSales(t, c)); !maps.Equal(totals, want) {
 		t.Errorf("with %d early rows, the totals are %v, not %v", early, totals, want)
@@ -237,10 +237,15 @@ func TestProjectionOfASnapshotIsExact(t *testing.T) {
 			t.Errorf("%s has %d, not %d", country, got, want)
 		}
 	}
+	// A second snapshot would hide the commits since the first consumer stopped.
+	again := consumer.Config{From: consumer.FromSnapshot, OnFailure: func(context.Context, consumer.Commit, error) error { return nil }}
+	if err := consume(t, c, again, projection.Handler(c.Client)).end(); err == nil || !strings.Contains(err.Error(), "another Name") {
+		t.Errorf("a second snapshot gave %v", err)
+	}
 }
 
 func TestPositionAsText(t *testing.T) {
-	for text, valid := range map[string]bool{"14": true, "14 copy:id=a+b&key=%2F&table=t": true, "": false, "-1": false, "14 x": false, "14 copy:%": false} {
+	for text, valid := range map[string]bool{"14": true, "14 copy:began=9&id=a+b&key=%2F&table=t": true, "": false, "-1": false, "14 x": false, "14 copy:%": false} {
 		var at consumer.Position
 		if err := at.UnmarshalText([]byte(text)); (err == nil) != valid || valid && at.String() != text {
 			t.Errorf("%q became %q (%v)", text, at, err)

@@ -185,7 +185,7 @@ paths:
       summary: Have a shard promise that each commit after commitSeq has a timestamp above commitTs.
       parameters:
         - {name: shard, in: query, required: true, schema: {type: integer}}
-        - {name: atLeast, in: query, schema: {type: string}, description: "A timestamp to reach, up to a second ahead of the shard's clock. Without it, the promise is as of now."}
+        - {name: atLeast, in: query, schema: {type: string}, description: "A timestamp to reach, up to a second ahead of the clocks or as far as any shard has come. Without it, the promise is as of now."}
       responses:
         "200":
           description: The promise.
@@ -215,7 +215,7 @@ paths:
                         offset: {type: integer, description: -1 if the group has yet to commit one.}
                         state: {enum: [clear, holding, lapsed, overrun]}
                         heldBytes: {type: integer}
-                        holdBytes: {type: integer}
+                        limitBytes: {type: integer}
                         lostInMs: {type: [integer, "null"], description: Null if time alone will not take the group's next record.}
         default: {$ref: "#/components/responses/Failure"}
   /v1/cluster:

@@ -179,7 +179,7 @@ func readCopy(t *testing.T, file string) (rows map[string]int64, read int) {
 			delete(rows, fields[0])
 		} else if whole {
 			rows[fields[0]] = testkit.Must(strconv.ParseInt(fields[2], 10, 64))(t)
-			read += strings.Count(fields[1], "read")
+			read += strings.Count(fields[1], "copy")
 		}
 	}
 	return rows, read

@@ -99,7 +99,7 @@ func copyTo(ctx context.Context, c *client.Client, config consumer.Config, path 
 	defer file.Close()
 	var mu sync.Mutex
 	var pages int
-	config.From, config.OnConsistent = consumer.Snapshot, func() { fmt.Println("consistent") }
+	config.From, config.OnConsistent = consumer.FromSnapshot, func() { fmt.Println("consistent") }
 	return consumer.Run(ctx, c, config, func(_ context.Context, commit consumer.Commit) error {
 		rows, undecoded := consumer.Rows(commit, postings)
 		var lines strings.Builder

@@ -48,6 +48,13 @@ func (a *aging) forced() (offset int64) {
 		if held <= a.HoldBytes && a.now-s.FirstAppend < a.MaxMillis {
 			break
 		}
+		// A segment from under a longer deadline may also have records that are far younger.
+		if held <= a.HoldBytes && s.LastAppend-s.FirstAppend > a.SegmentMillis() {
+			young, _, err := a.log.FindTime(a.now - a.MaxMillis + 1)
+			if err != nil || young >= 0 && young < s.Next { // a fetch reports any damage
+				return max(offset, young)
+			}
+		}
 		offset, held = s.Next, held-s.Size
 	}
 	return offset
@@ -84,8 +91,8 @@ func (s *Shard) Expire(nowMillis int64, propose func(command.Command) error) (*E
 	e := &Expiry{shard: s, guard: guardAfter(held.fences)}
 	for _, id := range held.Catalog.Topics {
 		a := held.aging(id, nowMillis)
-		if offset := a.forced(); offset > 0 && !a.Compact {
-			if err := propose(&command.Trim{Log: a.id, Offset: offset}); err != nil {
+		if start, _ := a.log.Bounds(); !a.Compact && a.forced() > start {
+			if err := propose(&command.Trim{Log: a.id, Offset: a.forced()}); err != nil {
 				return nil, err
 			}
 		}
@@ -135,7 +142,7 @@ func (s *Shard) Margins(holds []topic.Hold, nowMillis int64) (margins []api.Hold
 }
 
 func (a *aging) margin(name string, h topic.Hold) api.Hold {
-	m := api.Hold{Group: h.Group, Topic: name, Partition: h.Partition, Offset: h.Offset, State: "clear", HoldBytes: a.HoldBytes}
+	m := api.Hold{Group: h.Group, Topic: name, Partition: h.Partition, Offset: h.Offset, State: "clear", LimitBytes: a.HoldBytes}
 	next := slices.IndexFunc(a.whole, func(s partlog.Segment) bool { return s.Next > h.Offset })
 	if next >= 0 {
 		s := a.whole[next]

@@ -94,6 +94,20 @@ func TestWhatRetentionSpares(t *testing.T) {
 	}
 }
 
+func TestNewDeadlineSparesWhatIsYoungerInAnOldSegment(t *testing.T) {
+	r, log := aged(t, "", 10)
+	r.applySchema("{tables: {t: {commitOrdered: true, maxRetention: 150m}}}")
+	for _, want := range []int64{16, 18, 20} {
+		if r.expire(); r.start(log) != want {
+			t.Errorf("the topic starts at %d, not %d", r.start(log), want)
+		}
+		r.wait(time.Hour)
+	}
+	if len(r.logs[log].Segments()) > 0 {
+		t.Error("the segment is left")
+	}
+}
+
 func TestDeadlineOfATableBindsTheSharedTopics(t *testing.T) {
 	r := newReplica(t)
 	r.applySchema("{commitsTopic: true, retention: forever, tables: {t: {commitOrdered: true, debezium: true, maxRetention: 1h}, u: {commitOrdered: true}}}")

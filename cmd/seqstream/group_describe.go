@@ -146,7 +146,7 @@ func holdText(h *client.Hold) string {
 	}
 	text := h.State
 	if h.HeldBytes > 0 && h.State == "holding" {
-		text += " " + humanize.IBytes(uint64(h.HeldBytes)) + " of " + humanize.IBytes(uint64(h.HoldBytes))
+		text += " " + humanize.IBytes(uint64(h.HeldBytes)) + " of " + humanize.IBytes(uint64(h.LimitBytes))
 	}
 	if h.LostInMillis != nil && h.State != "overrun" {
 		left := time.Duration(min(*h.LostInMillis, 1<<42)) * time.Millisecond

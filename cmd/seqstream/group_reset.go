@@ -15,10 +15,10 @@ import (
 )
 
 type resetOptions struct {
-	group, to  string
-	topics     []string
-	partitions []int32
-	execute    bool
+	group, to        string
+	topics           []string
+	partitions       []int32
+	execute, overrun bool
 }
 
 // move is a change of one committed offset. From is -1 if there was none.
@@ -27,6 +27,8 @@ type move struct {
 	Partition int32  `json:"partition"`
 	From      int64  `json:"from"`
 	To        int64  `json:"to"`
+	// metadata is kept, since package consumer has its place in a snapshot there.
+	metadata string
 }
 
 func groupResetCommand() *cobra.Command {
@@ -46,6 +48,7 @@ as 2h30m. A time leads to the first record from then on.`,
 	flags.StringVar(&o.to, "to", "", "`WHERE` to move to")
 	flags.StringSliceVar(&o.topics, "topic", nil, "`TOPIC,...` to move (default: those that the group has offsets in)")
 	flags.Int32SliceVar(&o.partitions, "partition", nil, "move only these partitions")
+	flags.BoolVar(&o.overrun, "overrun", false, "move only the offsets whose records have been trimmed")
 	flags.BoolVar(&o.execute, "execute", false, "make the moves")
 	return onKafka(cmd, func(ctx context.Context, a admin, args []string) error {
 		o.group = args[0]
@@ -76,32 +79,35 @@ func (a admin) planReset(ctx context.Context, o resetOptions) (moves []move, _ e
 		return nil, cmp.Or(err, fmt.Errorf("group %q has no offsets; to give it some, name a --topic", o.group))
 	}
 	for _, topic := range o.topics {
-		targets, err := a.targets(ctx, topic, o)
+		targets, starts, err := a.targets(ctx, topic, o)
 		if err != nil {
 			return nil, err
 		}
 		for _, partition := range slices.Sorted(maps.Keys(targets)) {
-			moves = append(moves, move{topic, partition, -1, targets[partition]})
+			m := move{Topic: topic, Partition: partition, From: -1, To: targets[partition]}
 			if had, ok := committed.Lookup(topic, partition); ok {
-				moves[len(moves)-1].From = had.At
+				m.From, m.metadata = had.At, had.Metadata
+			}
+			if !o.overrun || m.From >= 0 && m.From < starts[partition] {
+				moves = append(moves, m)
 			}
 		}
 	}
 	return moves, nil
 }
 
-func (a admin) targets(ctx context.Context, topic string, o resetOptions) (offsets, error) {
+func (a admin) targets(ctx context.Context, topic string, o resetOptions) (targets, starts offsets, _ error) {
 	if _, err := a.topic(ctx, topic); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	starts, ends, err := a.bounds(ctx, topic)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	targets, err := a.resolve(ctx, topic, o.to, starts, ends)
+	targets, err = a.resolve(ctx, topic, o.to, starts, ends)
 	for _, partition := range o.partitions {
 		if _, exists := ends[partition]; !exists {
-			return nil, fmt.Errorf("%s has the partitions 0 to %d", topic, len(ends)-1)
+			return nil, nil, fmt.Errorf("%s has the partitions 0 to %d", topic, len(ends)-1)
 		}
 	}
 	maps.DeleteFunc(targets, func(partition int32, _ int64) bool {
@@ -109,10 +115,10 @@ func (a admin) targets(ctx context.Context, topic string, o resetOptions) (offse
 	})
 	for _, partition := range slices.Sorted(maps.Keys(targets)) {
 		if to := targets[partition]; to < starts[partition] || to > ends[partition] {
-			return nil, fmt.Errorf("partition %d of %s has the offsets %d to %d; each counts its own, so choose one with --partition", partition, topic, starts[partition], ends[partition])
+			return nil, nil, fmt.Errorf("partition %d of %s has the offsets %d to %d; each counts its own, so choose one with --partition", partition, topic, starts[partition], ends[partition])
 		}
 	}
-	return targets, err
+	return targets, starts, err
 }
 
 func (a admin) resolve(ctx context.Context, topic, where string, starts, ends offsets) (offsets, error) {
@@ -141,7 +147,10 @@ func (a admin) resolve(ctx context.Context, topic, where string, starts, ends of
 func (a admin) commitMoves(ctx context.Context, group string, moves []move) error {
 	var targets kadm.Offsets
 	for _, m := range moves {
-		targets.AddOffset(m.Topic, m.Partition, m.To, -1)
+		targets.Add(kadm.Offset{Topic: m.Topic, Partition: m.Partition, At: m.To, LeaderEpoch: -1, Metadata: m.metadata})
+	}
+	if len(moves) == 0 {
+		return nil
 	}
 	return a.CommitAllOffsets(ctx, group, targets)
 }

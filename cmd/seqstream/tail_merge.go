@@ -22,7 +22,7 @@ func (s startAt) Load(_ context.Context, shard int) (consumer.Position, bool, er
 	return consumer.Position{Seq: seq.Seq(s[int32(shard)])}, true, nil
 }
 
-func (startAt) Save(context.Context, int, consumer.Position) error { return nil }
+func (startAt) Save(context.Context, int, consumer.Position, consumer.Position) error { return nil }
 
 // merged follows seqstream.changes in the order of commit timestamps.
 func (r remote) merged(ctx context.Context, from offsets, handle consumer.Handler) error {

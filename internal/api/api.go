@@ -115,9 +115,9 @@ type Hold struct {
 	Offset int64 `json:"offset"`
 	// State is clear, holding, lapsed or overrun.
 	State string `json:"state"`
-	// HeldBytes is what is past the retention and unread, and HoldBytes its bound.
-	HeldBytes int64 `json:"heldBytes"`
-	HoldBytes int64 `json:"holdBytes"`
+	// HeldBytes is what is past the retention and unread, and LimitBytes its bound.
+	HeldBytes  int64 `json:"heldBytes"`
+	LimitBytes int64 `json:"limitBytes"`
 	// LostInMillis is null if time alone will not take the group's next record.
 	LostInMillis *int64 `json:"lostInMs"`
 }

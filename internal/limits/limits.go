@@ -36,7 +36,9 @@ const (
 	DefaultPage = 100
 	// PageBytes ends a page early, at the next point where it may end.
 	PageBytes = 8 << 20
-	LongPoll  = time.Minute
+	// SnapshotBytes does so for a page that its reader may write in one mutation.
+	SnapshotBytes = 1 << 20
+	LongPoll      = time.Minute
 	// FetchBytes caps a Kafka fetch response below what old clients accept.
 	FetchBytes = 32 << 20
 )

@@ -49,8 +49,8 @@ func (c *Cluster) readings() (all []reading) {
 	return all
 }
 
-// now is the time that this node puts into logs.
-func (c *Cluster) now() time.Time {
+// Now is the time that this node puts into logs.
+func (c *Cluster) Now() time.Time {
 	peers := c.readings()
 	if len(peers) < (len(c.peers)+1)/2 { // it can win an election before its first polls
 		var polls sync.WaitGroup
@@ -71,7 +71,7 @@ func (c *Cluster) now() time.Time {
 var watermarkCall = call[seq.Timestamp, api.Watermark]{"watermark", false, (*Cluster).serveWatermark}
 
 // Watermark returns a shard's promise as of now. It covers atLeast too, unless that
-// is further ahead than another leader's clock can be.
+// is further ahead than any shard has come, or than another leader's clock can be.
 func (c *Cluster) Watermark(ctx context.Context, shard int, atLeast seq.Timestamp) (api.Watermark, error) {
 	return watermarkCall.onLeader(ctx, c, shard, atLeast)
 }
@@ -83,7 +83,15 @@ func (c *Cluster) serveWatermark(ctx context.Context, s *shard, atLeast seq.Time
 	if status := s.store.Status(); atLeast > 0 && status.Watermark >= atLeast {
 		return api.Watermark{Shard: s.id, CommitSeq: status.CommitSeq, CommitTs: status.Watermark}, nil
 	}
-	outcome, err := s.proposeHere(ctx, &command.Watermark{Floor: min(atLeast, seq.Timestamp(c.now().Add(2*limits.ClockSkew).UnixNano()))})
+	reach := seq.Timestamp(c.Now().Add(2 * limits.ClockSkew).UnixNano())
+	if atLeast > reach { // as after the clocks have been set back
+		for _, node := range c.reports() {
+			for _, replica := range node.Replicas {
+				reach = max(reach, replica.Watermark)
+			}
+		}
+	}
+	outcome, err := s.proposeHere(ctx, &command.Watermark{Floor: min(atLeast, reach)})
 	if api.Is(err, api.OutcomeUnknown) { // it does no harm to promise twice
 		err = raftshard.ErrNotLeader
 	}

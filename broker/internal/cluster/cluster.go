@@ -119,7 +119,7 @@ func (c *Cluster) open() (err error) {
 		return fmt.Errorf("open the store: %w", err)
 	}
 	c.host, err = raftshard.OpenHost(o.Dir.RaftPath(), raftshard.Options{
-		Self: o.Self.Member, Network: network{c}, Log: o.Log, OnFailure: o.OnFailure, ElectionTimeout: o.ElectionTimeout, Now: c.now,
+		Self: o.Self.Member, Network: network{c}, Log: o.Log, OnFailure: o.OnFailure, ElectionTimeout: o.ElectionTimeout, Now: c.Now,
 	})
 	if err != nil {
 		return fmt.Errorf("open the Raft log: %w", err)

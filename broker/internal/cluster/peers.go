@@ -33,10 +33,11 @@ type report struct {
 }
 
 type replicaReport struct {
-	Term      uint64  `json:"term"`
-	Applied   uint64  `json:"applied"`
-	CommitSeq seq.Seq `json:"commitSeq"`
-	Leading   bool    `json:"leading"`
+	Term      uint64        `json:"term"`
+	Applied   uint64        `json:"applied"`
+	CommitSeq seq.Seq       `json:"commitSeq"`
+	Watermark seq.Timestamp `json:"watermark"`
+	Leading   bool          `json:"leading"`
 	// Attempt is the latest schema change, with how far the replica has come in it.
 	Attempt uint64 `json:"attempt"`
 	Checked int64  `json:"checked"`
@@ -100,7 +101,7 @@ func (c *Cluster) ownReport() *report {
 
 func (s *shard) report() replicaReport {
 	status := s.store.Status()
-	r := replicaReport{Applied: status.Position.Index, CommitSeq: status.CommitSeq}
+	r := replicaReport{Applied: status.Position.Index, CommitSeq: status.CommitSeq, Watermark: status.Watermark}
 	r.Attempt, r.Checked, r.Decided = status.Change.Attempt, status.Change.Checked, status.Change.Decided
 	if r.Term, r.Leading = s.group.Leading(); r.Leading {
 		r.Members = s.group.Replicas()

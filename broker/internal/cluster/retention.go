@@ -15,6 +15,7 @@ import (
 	"example.com/seqstream/internal/route"
 	"example.com/seqstream/internal/topic"
 	"example.com/seqstream/raftshard"
+	"example.com/seqstream/seq"
 	"example.com/seqstream/store"
 )
 
@@ -56,18 +57,22 @@ func (*Cluster) serveFence(ctx context.Context, s *shard, none struct{}) (struct
 	return none, err
 }
 
-// survey returns every group's holds, by the shard that they are on.
-func (c *Cluster) survey(ctx context.Context) (map[int][]topic.Hold, error) {
-	shards := make([]int, c.Shards())
-	for i := range shards {
-		shards[i] = i
+// survey returns the holds of one group or of all, by the shard that they are on.
+func (c *Cluster) survey(ctx context.Context, group string) (map[int][]topic.Hold, error) {
+	var shards []int
+	for shard := range c.Shards() {
+		if group == "" || shard == seq.ShardOf(group, c.Shards()) {
+			shards = append(shards, shard)
+		}
 	}
 	holds, err := gather(ctx, shards, func(ctx context.Context, shard int) ([]topic.Hold, error) {
 		return surveyCall.onLeader(ctx, c, shard, struct{}{})
 	})
 	byShard := make(map[int][]topic.Hold)
 	for _, h := range holds {
-		byShard[int(h.Partition)] = append(byShard[int(h.Partition)], h)
+		if group == "" || h.Group == group {
+			byShard[int(h.Partition)] = append(byShard[int(h.Partition)], h)
+		}
 	}
 	return byShard, err
 }
@@ -82,14 +87,13 @@ func (c *Cluster) serveSurvey(ctx context.Context, s *shard, _ struct{}) ([]topi
 // Holds says how close groups are to losing records. With ledHere, it covers only
 // the shards that this node leads.
 func (c *Cluster) Holds(ctx context.Context, group string, ledHere bool) ([]api.Hold, error) {
-	holds, err := c.survey(ctx)
+	holds, err := c.survey(ctx, group)
 	if err != nil {
 		return nil, err
 	}
 	var shards []int
 	for shard := range holds {
-		holds[shard] = slices.DeleteFunc(holds[shard], func(h topic.Hold) bool { return group != "" && h.Group != group })
-		if _, leading := (groupShard{c.shard(shard)}).Leading(); len(holds[shard]) > 0 && (leading || !ledHere) {
+		if _, leading := (groupShard{c.shard(shard)}).Leading(); leading || !ledHere {
 			shards = append(shards, shard)
 		}
 	}
@@ -102,7 +106,7 @@ func (c *Cluster) Holds(ctx context.Context, group string, ledHere bool) ([]api.
 }
 
 func (c *Cluster) serveMargins(_ context.Context, s *shard, holds []topic.Hold) ([]api.Hold, error) {
-	return s.store.Margins(holds, c.now().UnixMilli()), nil
+	return s.store.Margins(holds, c.Now().UnixMilli()), nil
 }
 
 func (s *shard) proposer(ctx context.Context) func(command.Command) error {
@@ -119,7 +123,7 @@ func (c *Cluster) expiries(ctx context.Context) map[*shard]*store.Expiry {
 		if s.id == route.Meta {
 			continue
 		}
-		expiry, err := s.store.Expire(c.now().UnixMilli(), s.proposer(ctx))
+		expiry, err := s.store.Expire(c.Now().UnixMilli(), s.proposer(ctx))
 		if c.noteCleaning(s, err); expiry != nil {
 			expiries[s] = expiry
 		}
@@ -134,7 +138,7 @@ func (c *Cluster) releaseExpired(ctx context.Context) {
 		return
 	}
 	began := time.Now()
-	holds, err := c.survey(ctx)
+	holds, err := c.survey(ctx, "")
 	if err != nil {
 		return
 	}
@@ -153,7 +157,7 @@ func (c *Cluster) releaseExpired(ctx context.Context) {
 func (c *Cluster) cleanTopics(ctx context.Context) {
 	c.expiries(ctx)
 	for s := range c.led {
-		c.noteCleaning(s, s.store.Clean(c.now().UnixMilli(), s.proposer(ctx)))
+		c.noteCleaning(s, s.store.Clean(c.Now().UnixMilli(), s.proposer(ctx)))
 	}
 }
 

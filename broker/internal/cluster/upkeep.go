@@ -25,7 +25,7 @@ func (c *Cluster) led(yield func(*shard) bool) {
 // work off until the next round.
 func (c *Cluster) sweep(ctx context.Context) {
 	for s := range c.led {
-		before := seq.Timestamp(c.now().Add(-c.options.IdempotencyWindow).UnixNano())
+		before := seq.Timestamp(c.Now().Add(-c.options.IdempotencyWindow).UnixNano())
 		for more, _ := s.store.NeedsSweep(before); more; {
 			outcome, _ := s.proposeHere(ctx, &command.Sweep{Before: before})
 			more = outcome.More

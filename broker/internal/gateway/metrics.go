@@ -102,7 +102,7 @@ func (m *metrics) collectHolds(c *cluster.Cluster, out chan<- prometheus.Metric)
 			out <- prometheus.MustNewConstMetric(of, prometheus.GaugeValue, value, h.Group, h.Topic, strconv.Itoa(int(h.Partition)))
 		}
 		gauge(m.held, float64(h.HeldBytes))
-		gauge(m.mayHold, float64(h.HoldBytes))
+		gauge(m.mayHold, float64(h.LimitBytes))
 		gauge(m.overrun, map[string]float64{"overrun": 1}[h.State])
 		if h.LostInMillis != nil {
 			gauge(m.lostIn, float64(*h.LostInMillis)/1000)

@@ -53,7 +53,7 @@ func (r *request) snapshot() (api.Snapshot, error) {
 	if err != nil {
 		return api.Snapshot{}, err
 	}
-	req.Limit, req.Bytes = int(limit), limits.PageBytes
+	req.Limit, req.Bytes = int(limit), limits.SnapshotBytes
 	return r.cluster.Rows(r.Context(), at.shard, req)
 }
 

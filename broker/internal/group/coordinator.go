@@ -41,6 +41,8 @@ type Shard interface {
 type Cluster interface {
 	Topics() *topic.Directory
 	Refresh(ctx context.Context) error
+	// Now is the wall clock that the nodes agree on.
+	Now() time.Time
 	// Fence stops these data shards' trims that rest on an earlier call of Holds.
 	Fence(ctx context.Context, shards []int) error
 }
@@ -219,12 +221,12 @@ func (c *Coordinator) store(r *reign, g *group) bool {
 	if !g.dirty {
 		return true
 	}
-	record, err := g.encode(time.Now())
+	record, err := g.encode(c.cluster.Now())
 	// A record that the store refuses would end this reign, and each one after it.
 	if len(record) > limits.MutationBytes {
 		c.log.Warn("removed the members of a consumer group that is too large to store", "group", g.id)
 		g.disband()
-		record, err = g.encode(time.Now())
+		record, err = g.encode(c.cluster.Now())
 	}
 	if err == nil {
 		err = r.Write(r.term, []command.Pair{{Key: recordPrefix + g.id, Value: record}})(c.life)

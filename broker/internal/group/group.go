@@ -120,7 +120,7 @@ func (g *group) expire(now time.Time, topics *topic.Directory) {
 }
 
 func (g *group) forget() {
-	g.record, g.dirty, g.idleSince, g.fencing.offsets = record{}, g.stored, time.Time{}, nil
+	g.record, g.dirty, g.idleSince, g.fencing = record{}, g.stored, time.Time{}, nil
 }
 
 // deadline returns when expire next has something to do, or zero.

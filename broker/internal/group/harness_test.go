@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -112,6 +113,8 @@ func (w *world) Refresh(context.Context) (err error) {
 	})
 	return err
 }
+
+func (*world) Now() time.Time { return time.Now() }
 
 func (w *world) Fence(_ context.Context, shards []int) (err error) {
 	w.change(func() {

@@ -16,46 +16,51 @@ import (
 	"example.com/seqstream/internal/topic"
 )
 
-// fencing is kept in memory alone, so a new coordinator fences once for each group.
-type fencing struct {
-	// offsets holds the last that was written for each partition of a change topic.
-	offsets map[partition]int64
-	// lowered counts the commits with a new or a lower offset, and fenced how many of
+// fencing is a group's, for each partition of a change topic. It is in memory alone,
+// so a new coordinator fences each once.
+type fencing map[partition]*fenced
+
+type fenced struct {
+	// offset is the last that was written.
+	offset int64
+	// lowered counts the commits with a new or a lower offset, and done how many of
 	// the first of them a fence has followed.
-	lowered, fenced uint64
+	lowered, done uint64
 }
 
-// note returns the data shards to fence once these offsets are stored.
-func (f *fencing) note(offsets map[partition]int64) (shards []int) {
+// note returns the data shards to fence once these offsets are stored, and what to
+// call after that.
+func (f fencing) note(offsets map[partition]int64) (shards []int, done func()) {
+	owed := make(map[*fenced]uint64)
 	for p, offset := range offsets {
 		if !topic.IsChange(p.topic()) {
 			continue
 		}
-		if f.offsets == nil {
-			f.offsets = make(map[partition]int64)
+		if f[p] == nil {
+			f[p] = &fenced{lowered: 1}
+		} else if offset < f[p].offset {
+			f[p].lowered++
 		}
-		if last, known := f.offsets[p]; !known || offset < last {
-			f.lowered++
+		if f[p].offset = offset; f[p].done < f[p].lowered {
+			owed[f[p]], shards = f[p].lowered, append(shards, int(p.index()))
 		}
-		f.offsets[p] = offset
-	}
-	if f.fenced == f.lowered {
-		return nil
-	}
-	for p := range f.offsets {
-		shards = append(shards, int(p.index()))
 	}
 	slices.Sort(shards)
-	return slices.Compact(shards)
+	return slices.Compact(shards), func() {
+		for one, lowered := range owed {
+			one.done = max(one.done, lowered)
+		}
+	}
 }
 
-func (c *Coordinator) fence(ctx context.Context, g *group, shards []int, lowered uint64) int16 {
+// fence calls done under the group's lock.
+func (c *Coordinator) fence(ctx context.Context, g *group, shards []int, done func()) int16 {
 	if c.cluster.Fence(ctx, shards) != nil {
 		return kerr.CoordinatorLoadInProgress.Code
 	}
 	c.with(ctx, g.id, func(current *group, _ time.Time) int16 {
 		if current == g {
-			g.fencing.fenced = max(g.fencing.fenced, lowered)
+			done()
 		}
 		return 0
 	})
@@ -104,10 +109,13 @@ func (g *group) holds(stored map[partition]offset, topics *topic.Directory) (hol
 			places[partitionOf(t.ID, index)] = offset{committed: committed{Offset: -1}}
 		}
 	}
+	subscribed := maps.Clone(places)
 	maps.Copy(places, stored)
 	for p, o := range places {
 		idleSince := max(g.EmptySince, o.millis)
-		if !g.isEmpty() {
+		// An offset in a topic that the members have left ages like an empty group's.
+		_, read := subscribed[p]
+		if !g.isEmpty() && (read || topics.Numbered(p.topic()) == nil || g.Classic != nil && g.Classic.ProtocolType != consumerProtocol) {
 			idleSince = catalog.Never
 		}
 		holds = append(holds, topic.Hold{Group: g.id, Topic: p.topic(), Partition: p.index(), Offset: max(o.Offset, -1), IdleSince: idleSince})

@@ -75,6 +75,9 @@ func TestWhatAGroupHolds(t *testing.T) {
 		w.converge(m)
 		want("6 live", "-1 live")
 		time.Sleep(10 * time.Second)
+		m.full.SubscribedTopicNames, m.inSync = []string{"other"}, false
+		w.converge(m)
+		want("6 10s")
 		w.want(m.leave(leaveEpoch), nil)
 		time.Sleep(time.Hour)
 		w.failOver()

@@ -64,6 +64,7 @@ func locate(topics *topic.Directory, name string, index int32) (_ partition, exi
 func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) int16 {
 	var pairs []command.Pair
 	var wanted map[partition]int64
+	at := c.cluster.Now()
 	gather := func(topics *topic.Directory) (lacking bool) {
 		pairs, wanted = nil, make(map[partition]int64)
 		for i, t := range req.Topics {
@@ -75,7 +76,7 @@ func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest,
 				case len(text(ask.Metadata)) > limits.OffsetMetadataBytes:
 					*code = kerr.OffsetMetadataTooLarge.Code
 				default:
-					*code, wanted[p], pairs = 0, ask.Offset, append(pairs, command.Pair{Key: offsetKey(req.Group, p), Value: encodeOffset(&ask, time.Now())})
+					*code, wanted[p], pairs = 0, ask.Offset, append(pairs, command.Pair{Key: offsetKey(req.Group, p), Value: encodeOffset(&ask, at)})
 				}
 			}
 		}
@@ -97,9 +98,11 @@ func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest,
 				g.Classic = &classic{State: empty}
 			}
 		}
-		if shards := g.fencing.note(wanted); len(shards) > 0 {
-			lowered := g.fencing.lowered
-			fence = func() int16 { return c.fence(ctx, g, shards, lowered) }
+		if g.fencing == nil {
+			g.fencing = make(fencing)
+		}
+		if shards, done := g.fencing.note(wanted); len(shards) > 0 {
+			fence = func() int16 { return c.fence(ctx, g, shards, done) }
 		}
 		return pairs, 0
 	})
@@ -249,7 +252,7 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, req *kmsg.OffsetDeleteR
 					outs[i].ErrorCode = kerr.GroupSubscribedToTopic.Code
 				default:
 					pairs = append(pairs, command.Pair{Key: offsetKey(g.id, p)})
-					delete(g.fencing.offsets, p)
+					delete(g.fencing, p)
 				}
 			}
 			resp.Topics = append(resp.Topics, kmsg.OffsetDeleteResponseTopic{Topic: t.Topic, Partitions: outs})
