@@ -110,6 +110,8 @@ func installClients(tb testing.TB) {
 // driver is a running driver.
 type driver struct {
 	input io.WriteCloser
+	log   *testkit.Buffer
+	pid   int
 	// exited is closed once failure is set.
 	exited  chan struct{}
 	failure error
@@ -139,11 +141,13 @@ func (c *cluster) drive(tb testing.TB, k kafkaClient, command, topic string, set
 
 	cmd := exec.CommandContext(tb.Context(), args[0], args[1:]...)
 	d := &driver{input: testkit.Must(cmd.StdinPipe())(tb), exited: make(chan struct{}), said: driverReport{owned: make(map[string]bool)}}
-	cmd.Stdout, cmd.Stderr = d, testkit.Transcript(tb, fmt.Sprint(k.name, " ", command, " ", settings))
+	d.log = testkit.Transcript(tb, fmt.Sprint(k.name, " ", command, " ", settings))
+	cmd.Stdout, cmd.Stderr = d, d.log
 	// kcat is its driver's child, and must go with it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	testkit.Check(tb, cmd.Start())
+	d.pid = cmd.Process.Pid
 	go func() {
 		d.failure = cmd.Wait()
 		close(d.exited)

@@ -49,7 +49,11 @@ func (c *changeTopic) spread(tb testing.TB, rows int) (total int) {
 func (c *changeTopic) news(tb testing.TB, count int) (records []*kgo.Record) {
 	tb.Helper()
 	for i, partition := range testcluster.Read(tb, c.kafka, c.name) {
-		records, c.ends[i] = append(records, partition[c.ends[i]:]...), len(partition)
+		for _, r := range partition {
+			if int(r.Offset) >= c.ends[i] {
+				records, c.ends[i] = append(records, r), int(r.Offset)+1
+			}
+		}
 	}
 	if len(records) != count {
 		tb.Fatalf("%d rows made %d records", count, len(records))

@@ -6,6 +6,7 @@ package kafkaproto
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -109,6 +110,11 @@ func (c *conn) outOfRange(ref TopicRef) int16 {
 	topics := c.cluster.Topics()
 	if t := ref.In(topics); t != nil && (t.IsOrdinary() || topics.Catalog.Policy(t.ID).Resets) {
 		return kerr.OffsetOutOfRange.Code
+	}
+	// aiokafka hands only this code to the application. It retries the others at once
+	// and for ever, and names itself nowhere but in its default client id.
+	if strings.Contains(c.client.ID, "aiokafka") {
+		return kerr.TopicAuthorizationFailed.Code
 	}
 	return topic.Overrun.Code
 }

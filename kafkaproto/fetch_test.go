@@ -9,7 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/testkit"
+	"example.com/seqstream/internal/topic"
 )
 
 // fetchFrom asks for as many partitions as there are offsets.
@@ -50,6 +52,34 @@ func TestFetchErrors(t *testing.T) {
 		}
 		if got := connect(t, cluster).fetch(req)[0]; got.ErrorCode != test.want.Code || got.RecordBatches == nil || len(got.RecordBatches) > 0 {
 			t.Errorf("%s: got %+v, want %v and empty records", name, got, test.want)
+		}
+	}
+}
+
+// changesCluster serves the fake's partitions under every name.
+type changesCluster struct{ *fakeCluster }
+
+func (c changesCluster) Partition(_ TopicRef, index int32) (Partition, error) {
+	return c.partitions[index], nil
+}
+
+func TestFetchOutsideHistoryStopsEachClient(t *testing.T) {
+	changes := directory.UUID(catalog.ChangesTopicID)
+	for _, test := range []struct {
+		client string
+		topic  [16]byte
+		want   *kerr.Error
+	}{
+		{"kgo", changes, topic.Overrun},
+		{"aiokafka-0.14.0", changes, kerr.TopicAuthorizationFailed},
+		{"aiokafka-0.14.0", topicID, kerr.OffsetOutOfRange},
+	} {
+		w, req := connect(t, changesCluster{newFakeCluster()}), fetchFrom(7)
+		req.Topics[0].TopicID = test.topic
+		w.sent++
+		testkit.Must(w.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID(test.client)).AppendRequest(nil, req, w.sent)))(t)
+		if got := receive(w, &kmsg.FetchResponse{Version: req.Version}).Topics[0].Partitions[0].ErrorCode; got != test.want.Code {
+			t.Errorf("%s got %v, want %v", test.client, kerr.ErrorForCode(got), test.want)
 		}
 	}
 }

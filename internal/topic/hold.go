@@ -6,7 +6,9 @@ import (
 	"example.com/seqstream/internal/catalog"
 )
 
-// Overrun answers a fetch from outside a change topic's history.
+// Overrun answers a fetch from outside a change topic's history. Clients hand it to
+// the application, whereas they jump at OFFSET_OUT_OF_RANGE, and some retry
+// CORRUPT_MESSAGE or UNKNOWN_SERVER_ERROR for ever.
 var Overrun = kerr.PolicyViolation
 
 // Hold is a group's place in a partition of a change topic.

@@ -32,6 +32,7 @@ public class Driver {
         switch (args[0]) {
             case "join" -> join(args[1]);
             case "seek" -> seek(args[1], Long.parseLong((String) settings.remove("since")));
+            case "resume" -> resume(args[1], Long.parseLong((String) settings.remove("offset")));
             case "produce" -> produce(args[1]);
             default -> throw new IllegalArgumentException(args[0]);
         }
@@ -47,7 +48,9 @@ public class Driver {
     }
 
     static void join(String topic) {
-        settings.put("auto.offset.reset", "earliest");
+        if (settings.remove("untouched") == null) {
+            settings.put("auto.offset.reset", "earliest");
+        }
         settings.replace("partition.assignment.strategy", CooperativeStickyAssignor.class.getName());
         var consumer = newConsumer();
         consumer.subscribe(List.of(topic), new ConsumerRebalanceListener() {
@@ -70,6 +73,14 @@ public class Driver {
         consume(consumer);
     }
 
+    static void resume(String topic, long offset) {
+        var consumer = newConsumer();
+        var partitions = consumer.partitionsFor(topic).stream().map(p -> new TopicPartition(topic, p.partition())).toList();
+        consumer.assign(partitions);
+        partitions.forEach(partition -> consumer.seek(partition, offset));
+        consume(consumer);
+    }
+
     static void consume(KafkaConsumer<String, String> consumer) {
         var watcher = new Thread(() -> input.lines().count());
         watcher.setDaemon(true);
@@ -79,7 +90,7 @@ public class Driver {
                 for (var r : consumer.poll(Duration.ofMillis(500))) {
                     var headers = new StringJoiner(",");
                     r.headers().forEach(h -> headers.add(h.key() + "=" + new String(h.value(), UTF_8)));
-                    say("record", r.partition(), r.offset(), r.timestamp(), r.key(), headers, r.value());
+                    say("record", r.partition(), r.offset(), r.timestamp(), r.key(), headers, r.value() == null ? "" : r.value());
                 }
             }
         }

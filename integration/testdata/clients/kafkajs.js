@@ -45,6 +45,11 @@ async function seek() {
   await consume(`seek-${process.pid}`, positions) // the client cannot consume without a group
 }
 
+function resume() {
+  const positions = Array.from({ length: PARTITIONS }, (_, partition) => ({ partition, offset: settings.offset }))
+  return consume(`resume-${process.pid}`, positions)
+}
+
 async function produce() {
   const transactionalId = settings['transactional.id']
   const producer = kafka.producer({ transactionalId })
@@ -67,5 +72,5 @@ async function produce() {
   await producer.disconnect()
 }
 
-const commands = { join: () => consume(settings['group.id']), seek, produce }
+const commands = { join: () => consume(settings['group.id']), seek, resume, produce }
 commands[command]()

@@ -39,6 +39,11 @@ func (d franzDriver) seek(ctx context.Context, since time.Time) {
 	d.consume(ctx, kgo.ConsumeTopics(d.topic), kgo.ConsumeStartOffset(kgo.NewOffset().AfterMilli(since.UnixMilli())))
 }
 
+func (d franzDriver) resume(ctx context.Context, offset int64) {
+	at := kgo.NewOffset().At(offset)
+	d.consume(ctx, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{d.topic: {0: at, 1: at, 2: at, 3: at}}))
+}
+
 func (d franzDriver) consume(ctx context.Context, options ...kgo.Opt) {
 	client := d.client(options...)
 	defer client.Close()

@@ -26,6 +26,7 @@ type job struct {
 type driver interface {
 	join(context.Context)
 	seek(ctx context.Context, since time.Time)
+	resume(ctx context.Context, offset int64)
 	producer() (send func(keys []string) error, finish func() error, err error)
 }
 
@@ -42,6 +43,8 @@ func main() {
 		d.join(untilInputEnds())
 	case "seek":
 		d.seek(untilInputEnds(), time.UnixMilli(must(strconv.ParseInt(j.settings["since"], 10, 64))))
+	case "resume":
+		d.resume(untilInputEnds(), must(strconv.ParseInt(j.settings["offset"], 10, 64)))
 	case "produce":
 		produce(d)
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"log"
 	"strconv"
 	"sync"
 	"time"
@@ -12,8 +13,17 @@ import (
 
 type saramaDriver job
 
-func (d saramaDriver) join(ctx context.Context) {
+func (d saramaDriver) consumerConfig() *sarama.Config {
+	sarama.Logger = log.Default() // by default, a consumer's errors go only here
 	config := sarama.NewConfig()
+	if d.settings["strict"] != "" {
+		config.Consumer.Group.ResetInvalidOffsets, config.Consumer.Return.Errors = false, true
+	}
+	return config
+}
+
+func (d saramaDriver) join(ctx context.Context) {
+	config := d.consumerConfig()
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 	if id := d.settings["group.instance.id"]; id != "" {
 		config.Consumer.Group.InstanceId = id
@@ -23,6 +33,7 @@ func (d saramaDriver) join(ctx context.Context) {
 		config.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{sarama.NewBalanceStrategyCooperativeSticky()}
 	}
 	group := must(sarama.NewConsumerGroup(d.brokers, d.settings["group.id"], config))
+	go func() { check(<-group.Errors()) }()
 	for ctx.Err() == nil {
 		if err := group.Consume(ctx, []string{d.topic}, d); ctx.Err() == nil {
 			check(err)
@@ -49,11 +60,26 @@ func (saramaDriver) say(m *sarama.ConsumerMessage) {
 }
 
 func (d saramaDriver) seek(ctx context.Context, since time.Time) {
-	client := must(sarama.NewClient(d.brokers, sarama.NewConfig()))
+	d.groupless(ctx, func(client sarama.Client, partition int32) int64 {
+		return must(client.GetOffset(d.topic, partition, since.UnixMilli()))
+	})
+}
+
+func (d saramaDriver) resume(ctx context.Context, offset int64) {
+	d.groupless(ctx, func(sarama.Client, int32) int64 { return offset })
+}
+
+func (d saramaDriver) groupless(ctx context.Context, position func(sarama.Client, int32) int64) {
+	client := must(sarama.NewClient(d.brokers, d.consumerConfig()))
 	consumer := must(sarama.NewConsumerFromClient(client))
 	var readers sync.WaitGroup
 	for _, partition := range must(client.Partitions(d.topic)) {
-		reader := must(consumer.ConsumePartition(d.topic, partition, must(client.GetOffset(d.topic, partition, since.UnixMilli()))))
+		reader := must(consumer.ConsumePartition(d.topic, partition, position(client, partition)))
+		go func() {
+			for err := range reader.Errors() {
+				check(err)
+			}
+		}()
 		context.AfterFunc(ctx, reader.AsyncClose)
 		readers.Go(func() {
 			for m := range reader.Messages() {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"regexp"
@@ -36,10 +37,18 @@ func (d segmentDriver) join(ctx context.Context) {
 }
 
 func (d segmentDriver) seek(ctx context.Context, since time.Time) {
+	d.groupless(ctx, func(reader *kafka.Reader) error { return reader.SetOffsetAt(ctx, since) })
+}
+
+func (d segmentDriver) resume(ctx context.Context, offset int64) {
+	d.groupless(ctx, func(reader *kafka.Reader) error { return reader.SetOffset(offset) })
+}
+
+func (d segmentDriver) groupless(ctx context.Context, position func(*kafka.Reader) error) {
 	var readers sync.WaitGroup
 	for _, partition := range must(kafka.LookupPartitions(ctx, "tcp", d.brokers[0], d.topic)) {
 		reader := kafka.NewReader(kafka.ReaderConfig{Brokers: d.brokers, Topic: d.topic, Partition: partition.ID, ErrorLogger: log.Default()})
-		check(reader.SetOffsetAt(ctx, since))
+		check(position(reader))
 		readers.Go(func() { d.consume(ctx, reader) })
 	}
 	readers.Wait()
@@ -47,7 +56,9 @@ func (d segmentDriver) seek(ctx context.Context, since time.Time) {
 
 func (segmentDriver) consume(ctx context.Context, reader *kafka.Reader) {
 	for m, err := reader.FetchMessage(ctx); ctx.Err() == nil; m, err = reader.FetchMessage(ctx) {
-		if err != nil {
+		if errors.Is(err, kafka.PolicyViolation) {
+			check(err) // it comes once, and then the Reader reconnects and jumps
+		} else if err != nil {
 			log.Print(err) // the third failure to reach a leader is handed over, and the Reader goes on trying
 			continue
 		}

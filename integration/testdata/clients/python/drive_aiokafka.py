@@ -3,7 +3,7 @@ import asyncio
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRebalanceListener
 from aiokafka.errors import KafkaError
 
-from protocol import batches, command, keywords, say, say_partitions, say_record, since, topic, watch_input
+from protocol import batches, command, keywords, offset, say, say_partitions, say_record, since, topic, watch_input
 
 settings = keywords()
 
@@ -34,6 +34,13 @@ async def seek():
         await consume(consumer)
 
 
+async def resume():
+    async with AIOKafkaConsumer(topic, **settings) as consumer:
+        for partition in consumer.assignment():
+            consumer.seek(partition, offset)
+        await consume(consumer)
+
+
 async def consume(consumer):
     watcher = watch_input()
     while watcher.is_alive():
@@ -57,4 +64,4 @@ async def produce():
     await producer.stop()
 
 
-asyncio.run({"join": join, "seek": seek, "produce": produce}[command]())
+asyncio.run({"join": join, "seek": seek, "resume": resume, "produce": produce}[command]())

@@ -1,6 +1,6 @@
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
-from protocol import batches, command, say, say_partitions, say_record, settings, since, topic, watch_input
+from protocol import batches, command, offset, say, say_partitions, say_record, settings, since, topic, watch_input
 
 
 def join():
@@ -13,11 +13,21 @@ def join():
     consume(consumer)
 
 
-def seek():
+def groupless(position):
     # The client insists on a group, even one that it never joins.
     consumer = Consumer(settings | {"group.id": "unused", "enable.auto.commit": False})
-    partitions = consumer.list_topics(topic).topics[topic].partitions
-    consumer.assign(consumer.offsets_for_times([TopicPartition(topic, p, since) for p in partitions]))
+    return consumer, [TopicPartition(topic, p, position) for p in consumer.list_topics(topic).topics[topic].partitions]
+
+
+def seek():
+    consumer, times = groupless(since)
+    consumer.assign(consumer.offsets_for_times(times))
+    consume(consumer)
+
+
+def resume():
+    consumer, offsets = groupless(offset)
+    consumer.assign(offsets)
     consume(consumer)
 
 
@@ -27,6 +37,7 @@ def consume(consumer):
         if (m := consumer.poll(0.1)) is None:
             continue
         if m.error():
+            consumer.close()
             raise KafkaException(m.error())
         say_record(m.partition(), m.offset(), m.timestamp()[1], m.key(), m.headers(), m.value())
     consumer.close()
@@ -51,4 +62,4 @@ def produce():
         say("failed", errors[0]) if errors else say("sent")
 
 
-{"join": join, "seek": seek, "produce": produce}[command]()
+{"join": join, "seek": seek, "resume": resume, "produce": produce}[command]()

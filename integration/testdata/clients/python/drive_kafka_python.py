@@ -2,7 +2,7 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, Topic
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.errors import KafkaConnectionError, KafkaError
 
-from protocol import batches, command, keywords, say, say_partitions, say_record, since, topic, watch_input
+from protocol import batches, command, keywords, offset, say, say_partitions, say_record, since, topic, watch_input
 
 settings = keywords()
 
@@ -23,12 +23,24 @@ def join():
     consume(consumer)
 
 
-def seek():
+def groupless():
     consumer = KafkaConsumer(**settings)
     partitions = [TopicPartition(topic, p) for p in consumer.partitions_for_topic(topic)]
     consumer.assign(partitions)
+    return consumer, partitions
+
+
+def seek():
+    consumer, partitions = groupless()
     for partition, found in consumer.offsets_for_times(dict.fromkeys(partitions, since)).items():
         consumer.seek(partition, found.offset)
+    consume(consumer)
+
+
+def resume():
+    consumer, partitions = groupless()
+    for partition in partitions:
+        consumer.seek(partition, offset)
     consume(consumer)
 
 
@@ -62,4 +74,4 @@ def produce():
     producer.close()
 
 
-{"join": join, "seek": seek, "produce": produce}[command]()
+{"join": join, "seek": seek, "resume": resume, "produce": produce}[command]()

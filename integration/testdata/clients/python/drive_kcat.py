@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 
-from protocol import batches, command, say, settings, since, topic
+from protocol import batches, command, offset, say, settings, since, topic, untouched
 
 RECORD = r"record\t%p\t%o\t%T\t%k\t%h\t%s\n"
 
@@ -27,7 +27,8 @@ def relay_rebalances(lines):
 
 def consume(*arguments):
     # Without -E, kcat exits once it has seen each broker go down, even if they took turns.
-    process = subprocess.Popen([*kcat, "-E", "-u", "-f", RECORD, *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8")
+    patience = [] if untouched else ["-E"]
+    process = subprocess.Popen([*kcat, *patience, "-u", "-f", RECORD, *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8")
 
     def stop_with_input():
         sys.stdin.read()
@@ -50,5 +51,6 @@ def produce():
 {
     "join": lambda: consume("-G", group, topic),
     "seek": lambda: consume("-C", "-t", topic, "-o", f"s@{since}"),
+    "resume": lambda: consume("-C", "-t", topic, "-o", str(offset)),
     "produce": produce,
 }[command]()

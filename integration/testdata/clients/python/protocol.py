@@ -6,7 +6,9 @@ import threading
 command, topic = sys.argv[1:3]
 settings = dict(argument.split("=", 1) for argument in sys.argv[3:])
 since = int(settings.pop("since", 0))
-if command == "join":
+offset = int(settings.pop("offset", 0))
+untouched = settings.pop("untouched", None)
+if command == "join" and not untouched:
     settings["auto.offset.reset"] = "earliest"
 
 
@@ -26,7 +28,7 @@ def say(*fields):
 
 def say_record(partition, offset, timestamp, key, headers, value):
     pairs = ",".join(f"{name}={text.decode()}" for name, text in headers)
-    say("record", partition, offset, timestamp, key.decode(), pairs, value.decode())
+    say("record", partition, offset, timestamp, key.decode(), pairs, (value or b"").decode())
 
 
 def say_partitions(event, partitions):
