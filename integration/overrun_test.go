@@ -34,7 +34,8 @@ var overrunErrors = map[string]string{
 	"aiokafka":            "TopicAuthorizationFailedError",
 	"kafkajs":             "do not satisfy the configured policy",
 	"franz_go":            "POLICY_VIOLATION",
-	"sarama":              "outside the range of offsets",
+	"sarama":              "do not satisfy the configured policy",
+	"kafka_go":            "Policy Violation",
 }
 
 // untouched leaves even auto.offset.reset at its default, which is to jump to the end.
@@ -183,22 +184,18 @@ func TestEveryClientIsHeldThenOverrun(t *testing.T) {
 	stage("overrun", func(t *testing.T, k kafkaClient, topic *changeTopic) {
 		group, reason := topic.group(k), overrunErrors[k.name]
 		loner := c.drive(t, k, "resume", topic.name, k.consuming, untouched, "offset=1")
-		// kafka-go and sarama compare their position with the first offset before
-		// they fetch, so the broker never learns of it.
+		topic.join(t, k, untouched).expectOverrun(t, reason)
+		c.expectHolds(t, group, "overrun")
+		c.evict(t, group)
+		// These two compare their position with the first offset before they fetch, so
+		// without a group the broker never learns of it.
 		switch k.name {
 		case "kafka_go":
 			expectRecords(t, kept[k.name], exactlyOnce, loner)
-			readAndStop(t, kept[k.name], topic.join(t, k))
 		case "sarama":
-			loner.expectOverrun(t, reason)
-			topic.join(t, k, "strict=true").expectOverrun(t, reason)
-			c.evict(t, group)
-			readAndStop(t, kept[k.name], topic.join(t, k))
+			loner.expectOverrun(t, "outside the range of offsets")
 		default:
-			topic.join(t, k, untouched).expectOverrun(t, reason)
 			loner.expectOverrun(t, reason)
-			c.expectHolds(t, group, "overrun")
-			c.evict(t, group)
 		}
 	})
 

@@ -26,6 +26,8 @@ type conn struct {
 	client Client
 	// software is the client's library, if it has said.
 	software string
+	// group is the last that the client joined on this connection.
+	group string
 	// fetches counts Fetch requests, to give each partition its turn to go first.
 	fetches  int
 	produces int

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/internal/topic"
 )
@@ -77,7 +78,8 @@ func (c *conn) fill(ctx context.Context, req *kmsg.FetchRequest, partitions []fe
 			f.out.RecordBatches = []byte{} // nil would be sent as null
 		}
 		total += len(f.out.RecordBatches)
-		enough = enough || f.out.ErrorCode != 0
+		// A read stops at a limit or at a segment's end, and waiting would not add to it.
+		enough = enough || f.out.ErrorCode != 0 || batch.End(f.out.RecordBatches, f.ask.FetchOffset) < f.out.HighWatermark
 	}
 	return enough || total >= int(req.MinBytes)
 }

@@ -2,6 +2,7 @@ package kafkaproto
 
 import (
 	"errors"
+	"math"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -88,7 +89,7 @@ func TestFetchCatchesUpBeforeItSaysOutOfRange(t *testing.T) {
 	cluster := newFakeCluster()
 	p := cluster.partitions[0]
 	p.confirm = func() error { p.change(func() { p.end = 8 }); return nil }
-	if got := connect(t, cluster).fetch(fetchFrom(7))[0]; got.ErrorCode != 0 || got.HighWatermark != 8 || got.LastStableOffset != 8 || len(got.RecordBatches) != 10 {
+	if got := connect(t, cluster).fetch(fetchFrom(7))[0]; got.ErrorCode != 0 || got.HighWatermark != 8 || got.LastStableOffset != 8 || len(got.RecordBatches) != 100 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -102,11 +103,19 @@ func TestFetchObeysLimitsAndTakesTurns(t *testing.T) {
 			served[i] += len(p.RecordBatches)
 		}
 	}
-	if served[0] != 20 || served[1] != 20 {
+	if served[0] != 200 || served[1] != 200 {
 		t.Errorf("four fetches of one byte gave %v bytes, want two whole batches each", served)
 	}
-	req.MaxBytes, req.Topics[0].Partitions[0].PartitionMaxBytes = 1000, 25
-	if got := w.fetch(req); len(got[0].RecordBatches) != 20 || len(got[1].RecordBatches) != 60 {
+	req.MaxBytes, req.Topics[0].Partitions[0].PartitionMaxBytes = 1000, 250
+	if got := w.fetch(req); len(got[0].RecordBatches) != 200 || len(got[1].RecordBatches) != 600 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestFetchWithABacklogDoesNotWaitForMinBytes(t *testing.T) {
+	req := fetchFrom(0, 0)
+	req.MinBytes, req.MaxWaitMillis, req.Topics[0].Partitions[0].PartitionMaxBytes = 1000, math.MaxInt32, 250
+	if got := connect(t, newFakeCluster()).fetch(req); len(got[0].RecordBatches) != 200 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -118,13 +127,13 @@ func TestParkedFetchWakes(t *testing.T) {
 		bytes  int
 		waited time.Duration
 	}{
-		"on enough records":    {event: func(p *fakePartition) { p.end += 2 }, bytes: 20},
+		"on enough records":    {event: func(p *fakePartition) { p.end += 2 }, bytes: 200},
 		"on losing leadership": {event: func(p *fakePartition) { p.leading = false }, code: notLeader},
-		"at its deadline":      {event: func(p *fakePartition) { p.end++ }, bytes: 10, waited: 5 * time.Second},
+		"at its deadline":      {event: func(p *fakePartition) { p.end++ }, bytes: 100, waited: 5 * time.Second},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			cluster, req, began := newFakeCluster(), fetchFrom(6, 6), time.Now()
-			req.MinBytes, req.MaxWaitMillis = 20, 5000
+			req.MinBytes, req.MaxWaitMillis = 200, 5000
 			w := connect(t, cluster)
 			w.send(req)
 			w.send(&kmsg.MetadataRequest{Version: 12}) // it must not overtake

@@ -47,7 +47,7 @@ func (c *conn) joinGroup(ctx context.Context, req *kmsg.JoinGroupRequest, resp *
 }
 
 func (c *conn) syncGroup(ctx context.Context, req *kmsg.SyncGroupRequest, resp *kmsg.SyncGroupResponse) error {
-	resp.ErrorCode = c.groups.Sync(ctx, req, resp)
+	c.group, resp.ErrorCode = req.Group, c.groups.Sync(ctx, req, resp)
 	return nil
 }
 
@@ -138,6 +138,7 @@ func (c *conn) offsetFetch(ctx context.Context, req *kmsg.OffsetFetchRequest, re
 	for _, ask := range distinct(req.Groups, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group }) {
 		out := kmsg.OffsetFetchResponseGroup{Group: ask.Group}
 		out.ErrorCode = c.groups.Offsets(ctx, &ask, &out)
+		c.refuseOverruns(req.Version, ask.Group, out.Topics)
 		resp.Groups = append(resp.Groups, out)
 	}
 	if req.Version >= 8 {
@@ -154,6 +155,7 @@ func (c *conn) offsetFetch(ctx context.Context, req *kmsg.OffsetFetchRequest, re
 	if resp.ErrorCode = c.groups.Offsets(ctx, &ask, &out); resp.ErrorCode != 0 {
 		out.Topics = refuseEach(req.Topics, resp.ErrorCode)
 	}
+	c.refuseOverruns(req.Version, ask.Group, out.Topics)
 	for _, topic := range out.Topics {
 		partitions := make([]kmsg.OffsetFetchResponseTopicPartition, len(topic.Partitions))
 		for i, p := range topic.Partitions {
@@ -162,6 +164,26 @@ func (c *conn) offsetFetch(ctx context.Context, req *kmsg.OffsetFetchRequest, re
 		resp.Topics = append(resp.Topics, kmsg.OffsetFetchResponseTopic{Topic: topic.Topic, Partitions: partitions})
 	}
 	return nil
+}
+
+// refuseOverruns stops the members that would jump before they fetch: sarama, and
+// kafka-go, which has no name and asks in version 1. Tools, which join no group, are
+// still told the offset. It can judge only the partitions that this node has.
+func (c *conn) refuseOverruns(version int16, group string, topics []kmsg.OffsetFetchResponseGroupTopic) {
+	if c.group != group || c.software != "sarama" && version != 1 {
+		return
+	}
+	for _, topic := range topics {
+		ref := TopicRef{Name: topic.Topic}
+		code := c.outOfRange(ref)
+		for i, committed := range topic.Partitions {
+			if p, err := c.cluster.Partition(ref, committed.Partition); err == nil && code != kerr.OffsetOutOfRange.Code {
+				if start, _ := p.Bounds(); committed.Offset >= 0 && committed.Offset < start {
+					topic.Partitions[i].ErrorCode = code
+				}
+			}
+		}
+	}
 }
 
 func refuseEach(topics []kmsg.OffsetFetchRequestTopic, code int16) (refused []kmsg.OffsetFetchResponseGroupTopic) {

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"example.com/seqstream/internal/batch"
+	"example.com/seqstream/internal/batch/batchtest"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/notify"
 	"example.com/seqstream/internal/testkit"
@@ -60,7 +61,7 @@ func (c *fakeCluster) Partition(ref TopicRef, index int32) (Partition, error) {
 	return c.partitions[index], nil
 }
 
-// fakePartition has one batch of ten bytes for each offset, written at 100 times
+// fakePartition has one batch of 100 bytes for each offset, written at 100 times
 // the offset.
 type fakePartition struct {
 	notify.Signal
@@ -106,8 +107,10 @@ func (p *fakePartition) Bounds() (start, end int64) {
 
 func (p *fakePartition) Read(offset int64, maxBytes int, atLeastOne bool) (batches []byte, start, end int64, err error) {
 	start, end = p.Bounds()
-	for ; offset >= start && offset < end && (len(batches)+10 <= maxBytes || atLeastOne && batches == nil); offset++ {
-		batches = append(batches, strings.Repeat(string(rune('0'+offset)), 10)...)
+	for ; offset >= start && offset < end && (len(batches)+100 <= maxBytes || atLeastOne && batches == nil); offset++ {
+		b := batch.Batch(batchtest.Sent(batch.Producer{}, batch.Record{Value: strings.Repeat("v", 32)}))
+		b.Place(offset, 0)
+		batches = append(batches, b...)
 	}
 	return batches, start, end, p.readErr
 }

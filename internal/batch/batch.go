@@ -102,3 +102,11 @@ func (b Batch) seal() {
 	bigEndian.PutUint32(b[atLength:], uint32(len(b)-atEpoch))
 	bigEndian.PutUint32(b[atChecksum:], crc32.Checksum(b[atAttributes:], castagnoli))
 }
+
+// End returns the offset that follows whole batches that were read from an offset.
+func End(batches []byte, from int64) int64 {
+	for b := Batch(batches); len(b) >= HeaderBytes; b = b[b.Size():] {
+		from = b.Next()
+	}
+	return from
+}

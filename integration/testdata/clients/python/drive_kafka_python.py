@@ -48,7 +48,9 @@ def consume(consumer):
     watcher = watch_input()
     while watcher.is_alive():
         try:
-            polled = consumer.poll(500)
+            # A join that ends between two polls is made again, which rebalances the group.
+            joining = "group_instance_id" in settings and not consumer.assignment()
+            polled = consumer.poll(60_000 if joining else 500)
         except KafkaConnectionError:
             continue  # it asked a dead broker for metadata while it looked for its coordinator
         for records in polled.values():
