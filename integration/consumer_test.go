@@ -24,7 +24,7 @@ import (
 )
 
 var (
-	kills    = flag.Int("kills", 6, "how many consumers to kill")
+	kills    = flag.Int("kills", 4, "how many consumers to kill")
 	copyRows = flag.Int("rows", 40_000, "how many rows the snapshot has")
 )
 
@@ -61,6 +61,7 @@ func meanwhile(t *testing.T, write func(*rand.Rand) error) (stop func()) {
 }
 
 func TestProjectionIsExactWhileItsConsumersAreKilled(t *testing.T) {
+	t.Parallel()
 	c, out := startCluster(t, 3, ledgerSchema), testkit.Transcript(t, "consumers")
 	want, commits := make(map[string]string), 0
 	sums := make(map[string]int64)

@@ -13,6 +13,7 @@ import (
 )
 
 func TestLeaderKilledUnderLoad(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, 3, loadSchema)
 	consumed := c.follow()
 	l := c.startLoad(32, 100)
@@ -41,6 +42,7 @@ func TestLeaderKilledUnderLoad(t *testing.T) {
 }
 
 func TestNodeThatMissedTheLogGetsASnapshot(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, 3, loadSchema)
 	c.kill(3)
 	// A shard keeps at most 32 MiB of log, and drops half of it then.
@@ -68,6 +70,7 @@ func TestNodeThatMissedTheLogGetsASnapshot(t *testing.T) {
 }
 
 func TestFrozenNodesHoldUpNoRequest(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t, 3, loadSchema)
 	l := c.startLoad(4, 10)
 	l.advance(20)

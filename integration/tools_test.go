@@ -117,7 +117,7 @@ func TestApacheTools(t *testing.T) {
 		a.describeALiveGroup(protocol)
 	}
 	a.tool(kafkaTopics, "--delete --topic notes").is()
-	a.tool(kafkaTopics, "--list").is("orders", "seqstream.changes")
+	a.tool(kafkaTopics, "--list").is("__consumer_offsets", "orders", "seqstream.changes")
 }
 
 func (a apache) makeAndConfigureATopic() {
