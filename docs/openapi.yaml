@@ -454,5 +454,5 @@ components:
           properties:
             code:
               enum: [invalid, cross_shard, shard_required, not_found, exists, condition_failed, conflict,
-                idempotency_mismatch, cursor_lost, too_large, overloaded, unavailable, outcome_unknown, internal]
+                idempotency_mismatch, cursor_lost, too_large, overloaded, disk_full, unavailable, outcome_unknown, internal]
             message: {type: string}

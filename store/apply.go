@@ -256,6 +256,12 @@ func (e evaluator) evaluate(c command.Command) command.Outcome {
 	case *command.Watermark:
 		e.fx.state.LastTs = max(e.before.LastTs, e.before.Clock, c.Floor)
 		return command.Outcome{Seq: e.before.LastSeq, Ts: e.fx.state.LastTs}
+	case *command.Roster:
+		if c.After != e.before.Roster.Revision || c.Revision <= c.After {
+			return command.Outcome{Err: api.Errorf(api.Conflict, "the nodes have changed meanwhile")}
+		}
+		e.fx.state.Roster = Roster{c.Revision, c.Encoded}
+		return command.Outcome{}
 	default:
 		e.view.Fail("", fmt.Errorf("no way to apply a %T", c))
 		return command.Outcome{}

@@ -59,6 +59,7 @@ type Status struct {
 	Pending *catalog.Catalog
 	Change  SchemaChange
 	Topics  *topic.Registry
+	Roster  Roster
 }
 
 // published is what can be read without waiting for apply.
@@ -105,7 +106,7 @@ func (s *Shard) load(g generation) error {
 
 func (s *Shard) publish() {
 	st := &s.state
-	s.published.Store(&published{Status{st.Position, st.LastSeq, st.LastTs, st.active, st.pending, st.Change, st.topics}, s.logs, st.Fences})
+	s.published.Store(&published{Status{st.Position, st.LastSeq, st.LastTs, st.active, st.pending, st.Change, st.topics, st.Roster}, s.logs, st.Fences})
 }
 
 // Status never waits.

@@ -41,6 +41,12 @@ type SchemaChange struct {
 	NextRow    []byte `json:"nextRow"`
 }
 
+// Roster is the metadata group's account of the nodes. The store does not look inside.
+type Roster struct {
+	Revision uint64 `json:"revision"`
+	Encoded  string `json:"encoded"`
+}
+
 // state is the small part of a shard that changes with most commands. Apply
 // works on a copy, so its slices are replaced and never changed in place.
 type state struct {
@@ -62,6 +68,7 @@ type state struct {
 	// TopicsRevision and TopicsCreated are those of topics.
 	TopicsRevision uint64 `json:"topicsRevision"`
 	TopicsCreated  uint32 `json:"topicsCreated"`
+	Roster         Roster `json:"roster,omitzero"`
 
 	// The catalogs and the topics have keys of their own, since they are large and seldom
 	// change. pending is nil unless a change is in progress.

@@ -35,6 +35,7 @@ const (
 	tagGroupWrite
 	tagFence
 	tagWatermark
+	tagRoster
 )
 
 // Outcome is what applying a command gave.
@@ -92,6 +93,8 @@ func decode(record string) (Command, error) {
 		c = new(Fence)
 	case tagWatermark:
 		c = new(Watermark)
+	case tagRoster:
+		c = new(Roster)
 	default:
 		return nil, fmt.Errorf("command %d is from a newer release", t)
 	}

@@ -33,6 +33,13 @@ type Sweep struct{ Before seq.Timestamp }
 // Watermark has every later commit take a timestamp above both log time and Floor.
 type Watermark struct{ Floor seq.Timestamp }
 
+// Roster replaces the metadata group's account of the nodes and their replicas.
+// It is a conflict unless Revision is above the stored one, which must be After.
+type Roster struct {
+	After, Revision uint64
+	Encoded         string
+}
+
 func (*Prepare) tag() tag { return tagPrepare }
 
 func (p *Prepare) write(w *codec.Writer) {
@@ -63,3 +70,13 @@ func (s *Sweep) read(r *codec.Reader)  { s.Before = seq.Timestamp(r.Int()) }
 func (*Watermark) tag() tag                { return tagWatermark }
 func (m *Watermark) write(w *codec.Writer) { w.Int(int64(m.Floor)) }
 func (m *Watermark) read(r *codec.Reader)  { m.Floor = seq.Timestamp(r.Int()) }
+
+func (*Roster) tag() tag { return tagRoster }
+
+func (c *Roster) write(w *codec.Writer) {
+	w.Uint(c.After)
+	w.Uint(c.Revision)
+	w.Text(c.Encoded)
+}
+
+func (c *Roster) read(r *codec.Reader) { c.After, c.Revision, c.Encoded = r.Uint(), r.Uint(), r.Text() }
