@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"regexp"
 	"strconv"
 	"time"
 
+	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/limits"
 )
 
@@ -28,10 +30,15 @@ type Config struct {
 	// required where those have no host.
 	AdvertiseHTTP, AdvertiseKafka, AdvertisePeer string
 
-	// Peers gives the peer address of each node of the cluster, this one
-	// included. Without it, a new node forms a cluster of its own. It also gives
-	// the default for Peer.
+	// Peers gives the peer address of each node that founds the cluster, this one
+	// included, and the default for Peer. Later it only helps nodes to find each other.
 	Peers map[int]string
+	// Join has the peer addresses of some nodes of a cluster that a new node is to
+	// join. With neither Join nor Peers, a new node forms a cluster of its own.
+	Join []string
+	// Zone names what may fail together, such as a rack. A shard's replicas are
+	// spread over zones.
+	Zone string
 	// Shards is fixed when the cluster is made. The default is 4.
 	Shards int
 
@@ -50,9 +57,13 @@ type Config struct {
 
 	// wallClock is time.Now, except in tests.
 	wallClock func() time.Time
+	// format is command.Format, except in tests.
+	format int
 }
 
 const maxNodeID = 1<<31 - 1 // a Kafka broker id
+
+var zoneName = regexp.MustCompile(`^[\w.-]{0,63}$`)
 
 func (c Config) withDefaults() Config {
 	c.HTTP = cmp.Or(c.HTTP, "127.0.0.1:9080")
@@ -60,6 +71,7 @@ func (c Config) withDefaults() Config {
 	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, 500*time.Millisecond)
 	c.IdempotencyWindow = cmp.Or(c.IdempotencyWindow, 24*time.Hour)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.format = cmp.Or(c.format, command.Format)
 	if c.wallClock == nil {
 		c.wallClock = time.Now
 	}
@@ -80,6 +92,15 @@ func (c *Config) check() error {
 		return errors.New("the idempotency window must be at least a minute, to outlast a client's retries")
 	case c.ID != 0 && len(c.Peers) > 0 && c.Peers[c.ID] == "":
 		return notAmongPeers(c.ID)
+	case len(c.Peers) > 0 && len(c.Join) > 0:
+		return errors.New("a node either founds a cluster with its peers or joins one, not both")
+	case !zoneName.MatchString(c.Zone):
+		return fmt.Errorf("a zone is up to 63 letters, digits, dots, dashes and underscores, not %.80q", c.Zone)
+	}
+	for _, address := range c.Join {
+		if err := checkReachable(address); err != nil {
+			return fmt.Errorf("the address to join: %w", err)
+		}
 	}
 	owners := make(map[string]int)
 	for id, address := range c.Peers {

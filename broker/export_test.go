@@ -4,3 +4,6 @@ import "time"
 
 // SetClock replaces the node's wall clock.
 func (c *Config) SetClock(clock func() time.Time) { c.wallClock = clock }
+
+// SetFormat makes the node claim to be of another release.
+func (c *Config) SetFormat(format int) { c.format = format }

@@ -16,6 +16,7 @@ import (
 	"example.com/seqstream/broker/internal/datadir"
 	"example.com/seqstream/broker/internal/gateway"
 	"example.com/seqstream/broker/internal/peer"
+	"example.com/seqstream/broker/internal/roster"
 	"example.com/seqstream/kafkaproto"
 )
 
@@ -40,6 +41,9 @@ type Node struct {
 	err     error
 }
 
+// ErrRemoved is why a node stops once it has been removed from its cluster.
+var ErrRemoved = cluster.ErrRemoved
+
 var errClosed = errors.New("the node is closed")
 
 // Start opens the data directory and the ports. A node that is new to a cluster
@@ -62,6 +66,9 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 }
 
 func (n *Node) start(ctx context.Context, config Config) error {
+	if len(config.Join) > 0 && config.ID == 0 && !datadir.Exists(config.Dir) {
+		return errors.New("a node that joins needs an id: a new one, or that of the node that it replaces")
+	}
 	dir, err := datadir.Open(config.Dir, config.ID)
 	if err != nil {
 		return err
@@ -72,15 +79,15 @@ func (n *Node) start(ctx context.Context, config Config) error {
 		return notAmongPeers(id)
 	}
 	listed := config.Peers[id]
-	if charter := dir.Charter(); listed == "" && charter != nil && len(charter.Founders) > 1 {
-		listed = charter.PeerOf(id)
+	if known := dir.Identity().Roster; listed == "" && config.Peer == "" && known != nil && len(known.Nodes) > 1 && known.Entry(id) != nil {
+		listed = known.Entry(id).Peer
 	}
 	if err := n.listen(ctx, config, listed); err != nil {
 		return err
 	}
 	n.options = cluster.Options{
-		Dir: dir, Peers: config.Peers, Shards: config.Shards,
-		Self:   datadir.Node{Member: dir.Self(), HTTP: n.http.advertised, Kafka: n.kafka.advertised, Peer: n.peer.advertised},
+		Dir: dir, Peers: config.Peers, Join: config.Join, Shards: config.Shards, Format: config.format,
+		Self:   roster.Node{Member: dir.Self(), HTTP: n.http.advertised, Kafka: n.kafka.advertised, Peer: n.peer.advertised, Zone: config.Zone},
 		Server: new(peer.Server), Client: peer.NewClient(), Log: config.Logger, OnFailure: n.end,
 		ElectionTimeout: config.ElectionTimeout, IdempotencyWindow: config.IdempotencyWindow, WallClock: config.wallClock,
 	}
@@ -93,7 +100,7 @@ func (n *Node) start(ctx context.Context, config Config) error {
 	clients := n.serve(n.http, n.gateway)
 	n.undo = append(n.undo, peers.Close, n.leave, func() error { return drain(clients) })
 
-	if dir.Charter() != nil || len(config.Peers) <= 1 {
+	if dir.IsMember() || dir.Charter() == nil && len(config.Peers) <= 1 && len(config.Join) == 0 {
 		return n.join()
 	}
 	n.workers.Go(func() {
@@ -144,9 +151,9 @@ func drain(server *http.Server) error {
 }
 
 func (n *Node) join() error {
-	charter, err := cluster.Form(n.life, n.options)
+	admission, err := cluster.Form(n.life, n.options)
 	if err == nil {
-		n.cluster, err = cluster.Start(n.options, charter)
+		n.cluster, err = cluster.Start(n.options, admission)
 	}
 	if err != nil {
 		return err
@@ -154,7 +161,7 @@ func (n *Node) join() error {
 	n.gateway.Open(n.cluster)
 	n.workers.Go(func() { kafkaproto.NewServer(n.cluster, n.cluster.Groups(), n.kafkaOptions).Serve(n.life, n.kafka) })
 	close(n.joined)
-	n.options.Log.Info("serving", "node", n.ID(), "cluster", charter.Cluster, "shards", charter.Shards,
+	n.options.Log.Info("serving", "node", n.ID(), "cluster", n.cluster.ID(), "shards", n.cluster.Shards(),
 		"http", n.http.advertised, "kafka", n.kafka.advertised, "peer", n.peer.advertised)
 	return nil
 }
@@ -208,13 +215,18 @@ func (n *Node) Ready(ctx context.Context) error {
 	return context.Cause(n.life)
 }
 
-// Done is closed once the node has stopped: on Close, or by itself after a
-// failure of its disk. Close then returns the cause.
+// Done is closed once the node has stopped: on Close, or by itself when its disk
+// fails or it is removed. Close then returns the cause.
 func (n *Node) Done() <-chan struct{} { return n.stopped }
 
-// Close stops the node and releases its directory and ports. It may be called
-// more than once.
+// Close hands the shards that the node leads over to others, stops it, and releases
+// its directory and ports. It may be called more than once.
 func (n *Node) Close() error {
+	select {
+	case <-n.joined:
+		n.cluster.StepDown(n.life)
+	default:
+	}
 	n.end(errClosed)
 	<-n.stopped
 	return n.err

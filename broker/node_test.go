@@ -44,7 +44,8 @@ func TestStartExplainsWhatIsInTheWay(t *testing.T) {
 		"belongs to node 1, not node 2":       func(c *broker.Config) { c.ID = 2 },
 		"made with 4 shards":                  func(c *broker.Config) { c.Shards = 8 },
 		"1 to 256 shards":                     func(c *broker.Config) { c.Shards = 257 },
-		"made with the nodes [1]":             func(c *broker.Config) { c.Peers = map[int]string{1: "127.0.0.1:1", 2: "127.0.0.1:2"} },
+		"a zone is up to 63":                  func(c *broker.Config) { c.Zone = "rack 1" },
+		"a node that joins needs an id":       func(c *broker.Config) { c.Dir, c.Join = t.TempDir(), []string{testkit.Address(t)} },
 		"not among the peers":                 func(c *broker.Config) { c.Peers = map[int]string{2: "127.0.0.1:2"} },
 		"names no host that others can reach": func(c *broker.Config) { c.AdvertiseKafka = ":9092" },
 	} {

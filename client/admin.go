@@ -9,7 +9,6 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"example.com/seqstream/schema"
-	"example.com/seqstream/seq"
 )
 
 // AppliedSchema is a version of the cluster's schema.
@@ -70,36 +69,4 @@ func (c *Client) ApplySchema(ctx context.Context, s schema.Schema, options Apply
 		c.router.learnSchema(s)
 	}
 	return applied, err
-}
-
-// Cluster is the state of the nodes and the shards.
-type Cluster struct {
-	ID string `json:"id"`
-	// Healthy says that every node is up, and that every shard has a leader and
-	// all its replicas.
-	Healthy bool    `json:"healthy"`
-	Nodes   []Node  `json:"nodes"`
-	Shards  []Shard `json:"shards"`
-}
-
-// Node is a member of the cluster. Its addresses are HOST:PORT.
-type Node struct {
-	ID    int    `json:"id"`
-	HTTP  string `json:"http"`
-	Kafka string `json:"kafka"`
-	Up    bool   `json:"up"`
-}
-
-// Shard is a data shard.
-type Shard struct {
-	ID int `json:"id"`
-	// Leader is a node's ID, or 0 during an election.
-	Leader    int     `json:"leader"`
-	Replicas  []int   `json:"replicas"`
-	CommitSeq seq.Seq `json:"commitSeq"`
-}
-
-// Cluster returns the cluster as one of its nodes sees it.
-func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
-	return send[Cluster](ctx, c, request{method: http.MethodGet, path: "/v1/cluster", shard: anyShard})
 }

@@ -222,29 +222,78 @@ paths:
     get:
       summary: Show the nodes and the data shards.
       responses:
+        "200": {$ref: "#/components/responses/Cluster"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/nodes/{node}/drain:
+    post:
+      summary: Move a node's leaders and replicas to others. This and the five after it answer once the change is decided.
+      parameters:
+        - {name: node, in: path, required: true, schema: {type: integer}}
+      responses:
+        "200": {$ref: "#/components/responses/Cluster"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/nodes/{node}/resume:
+    post:
+      summary: Undo a drain, or a removal that is under way.
+      parameters:
+        - {name: node, in: path, required: true, schema: {type: integer}}
+      responses:
+        "200": {$ref: "#/components/responses/Cluster"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/nodes/{node}/remove:
+    post:
+      summary: Take a node out of the cluster for good.
+      parameters:
+        - {name: node, in: path, required: true, schema: {type: integer}}
+      responses:
+        "200": {$ref: "#/components/responses/Cluster"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/shards/{shard}/move:
+    post:
+      summary: Move a replica from one node to another.
+      parameters:
+        - {name: shard, in: path, required: true, schema: {type: integer}}
+        - {name: from, in: query, required: true, schema: {type: integer}}
+        - {name: to, in: query, required: true, schema: {type: integer}}
+      responses:
+        "200": {$ref: "#/components/responses/Cluster"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/shards/{shard}/lead:
+    post:
+      summary: Choose a shard's leader.
+      parameters:
+        - {name: shard, in: path, required: true, schema: {type: integer}}
+        - {name: node, in: query, required: true, schema: {type: integer}}
+      responses:
+        "200": {$ref: "#/components/responses/Cluster"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/shards/{shard}/rebuild:
+    post:
+      summary: Have a node erase its replica and copy it anew.
+      parameters:
+        - {name: shard, in: path, required: true, schema: {type: integer}}
+        - {name: node, in: query, required: true, schema: {type: integer}}
+      responses:
+        "200": {$ref: "#/components/responses/Cluster"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/shards/{shard}/check:
+    post:
+      summary: Compare the replicas by hash, at one entry of the log. Shard -1 is the metadata group.
+      parameters:
+        - {name: shard, in: path, required: true, schema: {type: integer}}
+      responses:
         "200":
-          description: The cluster as this node sees it.
+          description: A digest or an error for each voter.
           content:
             application/json:
               schema:
                 type: object
                 properties:
-                  id: {type: string}
-                  healthy: {type: boolean}
-                  nodes:
+                  shard: {type: integer}
+                  equal: {type: boolean}
+                  replicas:
                     type: array
-                    items:
-                      type: object
-                      properties: {id: {type: integer}, http: {type: string}, kafka: {type: string}, up: {type: boolean}}
-                  shards:
-                    type: array
-                    items:
-                      type: object
-                      properties:
-                        id: {type: integer}
-                        leader: {type: integer, description: 0 during an election.}
-                        replicas: {type: array, items: {type: integer}}
-                        commitSeq: {type: integer}
+                    items: {type: object, properties: {node: {type: integer}, digest: {type: string}, error: {type: string}}}
         default: {$ref: "#/components/responses/Failure"}
   /v1/replicas:
     get:
@@ -295,6 +344,33 @@ components:
     shard: {name: shard, in: query, schema: {type: integer}, description: A sharded table needs it.}
     afterKey: {name: after, in: query, schema: {type: string}, description: The next of the reply before.}
   responses:
+    Cluster:
+      description: The cluster as this node sees it.
+      content:
+        application/json:
+          schema:
+            type: object
+            properties:
+              id: {type: string}
+              healthy: {type: boolean}
+              problems: {type: array, items: {type: string}}
+              format: {type: integer}
+              nodes:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    id: {type: integer}
+                    http: {type: string}
+                    kafka: {type: string}
+                    peer: {type: string}
+                    zone: {type: string}
+                    up: {type: boolean}
+                    state: {enum: [active, draining, leaving]}
+                    release: {type: string}
+                    format: {type: integer}
+              shards: {type: array, items: {$ref: "#/components/schemas/Shard"}}
+              metadata: {$ref: "#/components/schemas/Shard"}
     Failure:
       description: See the errors in documents.md.
       content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
@@ -322,6 +398,20 @@ components:
                   shardsDone: {type: integer}
                   shards: {type: integer}
   schemas:
+    Shard:
+      type: object
+      properties:
+        id: {type: integer}
+        leader: {type: integer, description: 0 during an election.}
+        preferredLeader: {type: integer, description: 0 for any.}
+        replicas: {type: array, items: {type: integer}, description: The nodes with a vote.}
+        joining:
+          type: array
+          items:
+            type: object
+            properties: {node: {type: integer}, sentBytes: {type: integer}, totalBytes: {type: integer}, entriesBehind: {type: integer}}
+        leaving: {type: array, items: {type: integer}}
+        commitSeq: {type: integer}
     Schema:
       type: object
       description: See schema.md.

@@ -45,6 +45,11 @@ func (f fsm) apply(log *raft.Log) (result applied) {
 		return applied{err: f.g.shard.Fail(fmt.Errorf("read Raft entry %d: %w", log.Index, result.err))}
 	}
 	result.outcomes, result.err = f.g.shard.Apply(entry)
+	for _, c := range entry.Commands {
+		if mark, ok := c.(*command.Mark); ok && result.err == nil {
+			result.err = f.g.pin(mark.Token)
+		}
+	}
 	return result
 }
 

@@ -20,6 +20,7 @@ import (
 // Group is this node's replica of one shard.
 type Group struct {
 	host      *Host
+	self      Member
 	shard     *store.Shard
 	log       *slog.Logger
 	entries   *logstore.Log
@@ -27,8 +28,12 @@ type Group struct {
 	transport *transport
 	raft      *raft.Raft
 
-	queue   queue
-	changed notify.Signal
+	queue queue
+	// inFlight has a value for each entry that is unanswered.
+	inFlight    chan struct{}
+	handingOver sync.Mutex
+	marks       marks
+	changed     notify.Signal
 	// life ends when the group starts to close.
 	life    context.Context //nolint:containedctx // the group's lifetime, not a request's
 	end     context.CancelFunc
@@ -37,9 +42,9 @@ type Group struct {
 
 // Start runs the group of shard number id. Only founders create a group; any
 // other member starts empty and without a vote, and waits to be added.
-func (h *Host) Start(id int, shard *store.Shard, founders []Member) (*Group, error) {
-	g := &Group{host: h, shard: shard, log: h.options.Log.With("shard", id), entries: h.logs.Log(uint16(id + 1))}
-	g.queue.ready = make(chan struct{}, 1)
+func (h *Host) Start(id int, self Member, shard *store.Shard, founders []Member) (*Group, error) {
+	g := &Group{host: h, self: self, shard: shard, log: h.options.Log.With("shard", id), entries: h.log(id)}
+	g.queue.ready, g.inFlight, g.marks.pins = make(chan struct{}, 1), make(chan struct{}, maxInFlight), make(map[uint64]*store.Snapshot)
 	g.life, g.end = context.WithCancel(context.Background())
 	g.transport = newTransport(g, id)
 	if err := g.startRaft(founders); err != nil {
@@ -71,7 +76,7 @@ func (g *Group) startRaft(founders []Member) error {
 	if err := alignLog(cached, g.shard.Durable()); err != nil {
 		return err
 	}
-	self, config := g.host.options.Self, g.raftConfig()
+	self, config := g.self, g.raftConfig()
 	if _, last := g.entries.Bounds(); last == 0 && g.shard.Durable().Index == 0 && slices.Contains(founders, self) {
 		if err := g.bootstrap(config, founders); err != nil {
 			return err
@@ -93,7 +98,7 @@ func (g *Group) startRaft(founders []Member) error {
 func (g *Group) raftConfig() *raft.Config {
 	timeout := g.host.options.ElectionTimeout
 	config := raft.DefaultConfig()
-	config.LocalID = g.host.options.Self.id()
+	config.LocalID = g.self.id()
 	config.Logger = g.raftLogger()
 	config.LeaderLeaseTimeout = timeout
 	config.HeartbeatTimeout, config.ElectionTimeout = timeout+time.Millisecond, timeout+time.Millisecond

@@ -19,7 +19,7 @@ func (c *trio) outrun(entry uint64) (rows int) {
 		rows++
 		c.commit(insert(fmt.Sprint("outrun", rows)))
 		for _, n := range c.nodes {
-			if n.Reachable(n.Member) {
+			if n.Reachable(n.Member, 0) {
 				if first, _ := n.entries.Bounds(); first <= entry {
 					return fmt.Errorf("node %d still has entry %d", n.Node, first)
 				} else if durable := n.shard.Durable().Index; first > durable+1 {

@@ -63,9 +63,9 @@ func (n *node) start() {
 	failed := func(err error) { t.Error(err) }
 	n.db = testkit.Must(store.Open(n.dir, store.Options{Log: log, OnFailure: failed, CheckpointEvery: time.Hour}))(t)
 	host := testkit.Must(OpenHost(filepath.Join(n.dir, "raft.db"), Options{
-		Self: n.Member, Network: n, Log: log, OnFailure: failed, ElectionTimeout: 200 * time.Millisecond, TrailingEntries: 10,
+		Network: n, Log: log, OnFailure: failed, ElectionTimeout: 200 * time.Millisecond, TrailingEntries: 10,
 	}))(t)
-	n.Group = testkit.Must(host.Start(0, testkit.Must(n.db.OpenShard(0))(t), n.trio.founders))(t)
+	n.Group = testkit.Must(host.Start(0, n.Member, testkit.Must(n.db.OpenShard(0))(t), n.trio.founders))(t)
 	n.reconnect()
 }
 
@@ -94,7 +94,7 @@ func (n *node) cutOff() {
 	}
 }
 
-func (n *node) Reachable(m Member) bool {
+func (n *node) Reachable(m Member, _ int) bool {
 	n.trio.mu.Lock()
 	defer n.trio.mu.Unlock()
 	return n.trio.running[n.Member] != nil && n.trio.running[m] != nil
@@ -152,7 +152,7 @@ func (c *trio) leader() (leader *node) {
 	c.t.Helper()
 	testkit.Eventually(c.t, func() error {
 		for _, leader = range c.nodes {
-			if leader.Reachable(leader.Member) && !leader.frozen.Load() {
+			if leader.Reachable(leader.Member, 0) && !leader.frozen.Load() {
 				if _, leading := leader.Leading(); leading {
 					return nil
 				}

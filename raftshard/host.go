@@ -11,12 +11,13 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"example.com/seqstream/internal/command"
 	"example.com/seqstream/raftshard/internal/logstore"
 	"example.com/seqstream/seq"
 )
 
-// Member is a node in one life of its data directory. A node that loses its
-// disk has forgotten its votes and its log, so it comes back as someone else.
+// Member is a node, or one of its replicas, in one life of its data. Whoever loses
+// that has forgotten its votes and its log, and so comes back as someone else.
 type Member struct {
 	Node        int    `json:"node"`
 	Incarnation string `json:"incarnation"`
@@ -42,12 +43,11 @@ type Network interface {
 	// of its group for the shard.
 	Dial(ctx context.Context, to Member, shard int) (net.Conn, error)
 	// Reachable reports, without waiting, whether the member answered lately.
-	Reachable(Member) bool
+	Reachable(m Member, shard int) bool
 }
 
 // Options configure a Host. Those after OnFailure have defaults.
 type Options struct {
-	Self    Member
 	Network Network
 	Log     *slog.Logger
 	// OnFailure hears that the Raft log cannot be written. The node must stop.
@@ -60,6 +60,8 @@ type Options struct {
 	TrailingEntries, TrailingBytes int
 	// Now is the clock that commit timestamps start from.
 	Now func() time.Time
+	// Format returns the newest command.Format that every node reads.
+	Format func() int
 }
 
 // Host is what the groups of one node share.
@@ -76,11 +78,25 @@ func OpenHost(path string, options Options) (*Host, error) {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
+	if options.Format == nil {
+		options.Format = func() int { return command.Format }
+	}
 	logs, err := logstore.Open(path, options.OnFailure)
 	if err != nil {
 		return nil, err
 	}
 	return &Host{options, logs}, nil
+}
+
+func (h *Host) log(shard int) *logstore.Log { return h.logs.Log(uint16(shard + 1)) }
+
+// Discard empties the log of a group that is not running. The member that it
+// belonged to must never be started again.
+func (h *Host) Discard(shard int) error {
+	if first, last := h.log(shard).Bounds(); last > 0 {
+		return h.log(shard).DeleteRange(first, last)
+	}
+	return nil
 }
 
 // Close must come after every group is closed.

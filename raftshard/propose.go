@@ -7,6 +7,7 @@ package raftshard
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/hashicorp/raft"
@@ -78,7 +79,7 @@ func (q *queue) pop() (taken []*proposal) {
 }
 
 // Propose commits encoded commands, in order and in one entry, and returns their
-// outcomes. The error is [ErrNotLeader], or has the code overloaded or
+// outcomes. The error is [ErrNotLeader], or has the code invalid, overloaded or
 // outcome_unknown.
 func (g *Group) Propose(ctx context.Context, commands [][]byte) ([]command.Outcome, error) {
 	return g.Submit(commands)(ctx)
@@ -88,7 +89,10 @@ func (g *Group) Propose(ctx context.Context, commands [][]byte) ([]command.Outco
 func (g *Group) Submit(commands [][]byte) (wait func(context.Context) ([]command.Outcome, error)) {
 	var p *proposal
 	err := ErrNotLeader
-	if g.raft.State() == raft.Leader {
+	switch format := g.host.options.Format(); {
+	case slices.ContainsFunc(commands, func(c []byte) bool { return !command.IsIn(format, c) }):
+		err = api.Errorf(api.Invalid, "that needs a newer release on every node; the cluster is at format %d", format)
+	case g.raft.State() == raft.Leader:
 		p, err = g.queue.push(commands)
 	}
 	return func(ctx context.Context) ([]command.Outcome, error) {
@@ -121,7 +125,6 @@ func (g *Group) Barrier(ctx context.Context) error {
 }
 
 func (g *Group) proposeLoop() {
-	inFlight := make(chan struct{}, maxInFlight)
 	for {
 		select {
 		case <-g.life.Done():
@@ -131,11 +134,11 @@ func (g *Group) proposeLoop() {
 		select {
 		case <-g.life.Done():
 			return
-		case inFlight <- struct{}{}:
+		case g.inFlight <- struct{}{}:
 		}
 		proposals := g.queue.pop()
 		if len(proposals) == 0 {
-			<-inFlight
+			<-g.inFlight
 			continue
 		}
 		var commands [][]byte
@@ -145,7 +148,7 @@ func (g *Group) proposeLoop() {
 		future := g.raft.Apply(command.EncodeEntry(g.host.now(), commands), 0)
 		go func() {
 			answer(proposals, resultOf(future, len(commands)))
-			<-inFlight
+			<-g.inFlight
 		}()
 	}
 }

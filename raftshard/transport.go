@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -15,13 +16,16 @@ import (
 type transport struct {
 	*raft.NetworkTransport
 	streams *streams
+
+	mu      sync.Mutex
+	sending map[Member]*metered
 }
 
 func newTransport(g *Group, shard int) *transport {
 	s := &streams{group: g, shard: shard, accepted: make(chan net.Conn)}
-	return &transport{raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+	return &transport{NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: s, Logger: g.raftLogger(), MaxPool: 2, Timeout: 10 * time.Second,
-	}), s}
+	}), streams: s, sending: make(map[Member]*metered)}
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
@@ -29,7 +33,44 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *
 }
 
 func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
-	return t.patiently(to, t.NetworkTransport.InstallSnapshot(id, to, req, resp, data))
+	m, meter := parseMember(string(to)), &metered{Reader: data, size: req.Size}
+	t.mu.Lock()
+	t.sending[m] = meter
+	t.mu.Unlock()
+	err := t.NetworkTransport.InstallSnapshot(id, to, req, resp, meter)
+	t.mu.Lock()
+	delete(t.sending, m)
+	t.mu.Unlock()
+	return t.patiently(to, err)
+}
+
+type metered struct {
+	io.Reader
+	size int64
+	read atomic.Int64
+}
+
+func (m *metered) Read(p []byte) (int, error) {
+	n, err := m.Reader.Read(p)
+	m.read.Add(int64(n))
+	return n, err
+}
+
+// Transfer is a snapshot on its way to a node.
+type Transfer struct {
+	Sent  int64 `json:"sent"`
+	Total int64 `json:"total"`
+}
+
+// Transfers returns the snapshots that this replica is sending, by node.
+func (g *Group) Transfers() map[int]Transfer {
+	g.transport.mu.Lock()
+	defer g.transport.mu.Unlock()
+	all := make(map[int]Transfer)
+	for to, meter := range g.transport.sending {
+		all[to.Node] = Transfer{meter.read.Load(), meter.size}
+	}
+	return all
 }
 
 // patiently holds a failure back while the member is down. Raft doubles its
@@ -37,7 +78,7 @@ func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req
 func (t *transport) patiently(to raft.ServerAddress, err error) error {
 	g := t.streams.group
 	for waited := time.Duration(0); err != nil && waited < 5*time.Minute; waited += 100 * time.Millisecond {
-		if g.host.options.Network.Reachable(parseMember(string(to))) {
+		if g.host.options.Network.Reachable(parseMember(string(to)), t.streams.shard) {
 			break
 		}
 		select {
@@ -125,4 +166,4 @@ func (s *streams) Accept() (net.Conn, error) {
 func (*streams) Close() error     { return nil }
 func (s *streams) Addr() net.Addr { return s }
 func (*streams) Network() string  { return "seqstream" }
-func (s *streams) String() string { return s.group.host.options.Self.String() }
+func (s *streams) String() string { return s.group.self.String() }

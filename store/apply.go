@@ -256,6 +256,8 @@ func (e evaluator) evaluate(c command.Command) command.Outcome {
 	case *command.Watermark:
 		e.fx.state.LastTs = max(e.before.LastTs, e.before.Clock, c.Floor)
 		return command.Outcome{Seq: e.before.LastSeq, Ts: e.fx.state.LastTs}
+	case *command.Mark:
+		return command.Outcome{}
 	case *command.Roster:
 		if c.After != e.before.Roster.Revision || c.Revision <= c.After {
 			return command.Outcome{Err: api.Errorf(api.Conflict, "the nodes have changed meanwhile")}

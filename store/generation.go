@@ -32,20 +32,22 @@ func (db *DB) generation(shard int, number uint32) generation {
 	return generation{shard, number, generationPrefix(shard, number), filepath.Join(db.shardDir(shard), fmt.Sprint(number))}
 }
 
+func (db *DB) currentGeneration(shard int) (generation, error) {
+	var number uint64
+	stored, err := db.get(generationKey(shard))
+	if err == nil && stored != "" {
+		number, err = strconv.ParseUint(stored, 10, 32)
+	}
+	return db.generation(shard, uint32(number)), err
+}
+
 // recoverGeneration returns the current generation, after discarding whatever an
 // interrupted transfer left of the next.
 func (db *DB) recoverGeneration(shard int) (generation, error) {
-	stored, err := db.get(generationKey(shard))
+	current, err := db.currentGeneration(shard)
 	if err != nil {
 		return generation{}, err
 	}
-	var number uint64
-	if stored != "" {
-		if number, err = strconv.ParseUint(stored, 10, 32); err != nil {
-			return generation{}, err
-		}
-	}
-	current := db.generation(shard, uint32(number))
 	if err := disk.MakeDir(current.dir); err != nil {
 		return generation{}, err
 	}

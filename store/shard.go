@@ -77,7 +77,7 @@ func (db *DB) OpenShard(id int) (*Shard, error) {
 		err = s.load(current)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("open shard %d: %w", id, err)
+		return nil, markDamage(id, fmt.Errorf("open shard %d: %w", id, err))
 	}
 	s.workers.Go(s.checkpointLoop)
 	s.eraseOldGenerations()
@@ -132,7 +132,7 @@ func (s *Shard) openView(top *kv.Layer) *kv.View {
 // Fail stops the shard for good, and returns the error that every later call
 // gives. After a failed write or sync, nothing tells what the disk holds.
 func (s *Shard) Fail(cause error) error {
-	err := fmt.Errorf("shard %d has stopped: %w", s.id, cause)
+	err := markDamage(s.id, fmt.Errorf("shard %d has stopped: %w", s.id, cause))
 	if s.failure.CompareAndSwap(nil, &err) {
 		s.db.options.OnFailure(err)
 	}

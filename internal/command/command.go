@@ -36,6 +36,7 @@ const (
 	tagFence
 	tagWatermark
 	tagRoster
+	tagMark
 )
 
 // Outcome is what applying a command gave.
@@ -95,6 +96,8 @@ func decode(record string) (Command, error) {
 		c = new(Watermark)
 	case tagRoster:
 		c = new(Roster)
+	case tagMark:
+		c = new(Mark)
 	default:
 		return nil, fmt.Errorf("command %d is from a newer release", t)
 	}

@@ -40,6 +40,9 @@ type Roster struct {
 	Encoded         string
 }
 
+// Mark changes nothing. It names a place in the log at which replicas are compared.
+type Mark struct{ Token uint64 }
+
 func (*Prepare) tag() tag { return tagPrepare }
 
 func (p *Prepare) write(w *codec.Writer) {
@@ -80,3 +83,7 @@ func (c *Roster) write(w *codec.Writer) {
 }
 
 func (c *Roster) read(r *codec.Reader) { c.After, c.Revision, c.Encoded = r.Uint(), r.Uint(), r.Text() }
+
+func (*Mark) tag() tag                { return tagMark }
+func (m *Mark) write(w *codec.Writer) { w.Uint(m.Token) }
+func (m *Mark) read(r *codec.Reader)  { m.Token = r.Uint() }

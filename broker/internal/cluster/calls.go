@@ -24,9 +24,11 @@ var (
 )
 
 func (c *Cluster) handleCalls() {
-	peer.Handle(c.options.Server, c.nodeName(c.options.Self.Node), reportCall, func(context.Context, struct{}) (*report, error) {
-		return c.ownReport(), nil
-	})
+	peer.Handle(c.options.Server, c.nodeName(c.options.Self.Node), reportCall, c.serveReport)
+	peer.Handle(c.options.Server, anyMember, joinCall, c.serveJoin)
+	peer.Handle(c.options.Server, anyMember, whichClusterCall, func(context.Context, struct{}) (string, error) { return c.ID(), nil })
+	peer.Handle(c.options.Server, c.nodeName(c.options.Self.Node), digestCall, c.serveDigest)
+	peer.Handle(c.options.Server, c.nodeName(c.options.Self.Node), rebuildCall, c.serveRebuild)
 	peer.Handle(c.options.Server, c.nodeName(c.options.Self.Node), refreshCall, c.serveRefresh)
 	proposeCall.handle(c)
 	getCall.handle(c)
@@ -41,6 +43,9 @@ func (c *Cluster) handleCalls() {
 	newsCall.handle(c)
 	editTopicsCall.handle(c)
 	applySchemaCall.handle(c)
+	admitCall.handle(c)
+	amendCall.handle(c)
+	membersCall.handle(c)
 }
 
 // Propose commits encoded commands on a shard, in order and in one entry. After

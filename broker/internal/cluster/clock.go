@@ -7,12 +7,12 @@ package cluster
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/limits"
+	"example.com/seqstream/internal/route"
 	"example.com/seqstream/raftshard"
 	"example.com/seqstream/seq"
 )
@@ -41,7 +41,7 @@ func agreed(own int64, at time.Time, peers []reading) int64 {
 }
 
 func (c *Cluster) readings() (all []reading) {
-	for _, r := range c.peers {
+	for _, r := range c.peers() {
 		if last := r.report().clock; last.nanos != 0 {
 			all = append(all, last)
 		}
@@ -49,16 +49,23 @@ func (c *Cluster) readings() (all []reading) {
 	return all
 }
 
+func (c *Cluster) metaVoters() []int {
+	if meta := c.shard(route.Meta); meta.group != nil && len(meta.group.Replicas()) > 0 {
+		return nodesOf(meta.group.Replicas(), true)
+	}
+	return c.roster().Placement(route.Meta).Nodes
+}
+
 // Now is the time that this node puts into logs.
 func (c *Cluster) Now() time.Time {
 	peers := c.readings()
-	if len(peers) < (len(c.peers)+1)/2 { // it can win an election before its first polls
-		var polls sync.WaitGroup
-		for _, r := range c.peers {
-			polls.Go(func() { c.poll(c.life, r) })
+	if !c.clockIsChecked.Load() { // it can win an election before its first polls
+		voters := c.metaVoters()
+		if len(peers) < len(voters)/2 {
+			c.pollNow(c.life, voters)
+			peers = c.readings()
 		}
-		polls.Wait()
-		peers = c.readings()
+		c.clockIsChecked.Store(len(peers) >= len(voters)/2)
 	}
 	own := c.options.WallClock().UnixNano()
 	now := agreed(own, time.Now(), peers)

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,23 +14,22 @@ import (
 	"example.com/seqstream/broker/internal/datadir"
 	"example.com/seqstream/broker/internal/group"
 	"example.com/seqstream/broker/internal/peer"
+	"example.com/seqstream/broker/internal/roster"
 	"example.com/seqstream/internal/catalog"
-	"example.com/seqstream/internal/route"
 	"example.com/seqstream/internal/topic"
 	"example.com/seqstream/raftshard"
 	"example.com/seqstream/store"
 )
 
-// replicasPerShard is how many nodes hold a data shard, if there are as many.
-const replicasPerShard = 3
-
 // Options are all required.
 type Options struct {
 	Dir  *datadir.Dir
-	Self datadir.Node
-	// Peers gives the peer address of each founder. It may be empty for a single
-	// node, or to use the addresses in the charter.
+	Self roster.Node
+	// Peers gives the peer address of each founder of a new cluster. Later it says
+	// where else to look for a node. It may be empty.
 	Peers map[int]string
+	// Join has peer addresses at which a new node asks to be admitted. It may be empty.
+	Join []string
 	// Shards is 0 to accept whatever the cluster has.
 	Shards int
 
@@ -45,6 +42,8 @@ type Options struct {
 	ElectionTimeout   time.Duration
 	IdempotencyWindow time.Duration
 	WallClock         func() time.Time
+	// Format is command.Format, except in tests.
+	Format int
 }
 
 // Cluster is a running member.
@@ -53,13 +52,20 @@ type Cluster struct {
 	charter *datadir.Charter
 	db      *store.DB
 	host    *raftshard.Host
-	// shards starts with the metadata group.
-	shards []*shard
-	peers  map[int]*remote
+	// held starts with the metadata group. It is replaced under changingReplicas.
+	held             atomic.Pointer[[]*shard]
+	changingReplicas sync.Mutex
+	// remotes follows the roster, under adopting.
+	remotes  atomic.Pointer[map[int]*remote]
+	adopting sync.Mutex
+	// amending is held to change the roster.
+	amending sync.Mutex
+	// hasBeenReady and stopping are never cleared.
+	hasBeenReady, stopping atomic.Bool
 
-	directory   atomic.Pointer[topic.Directory]
-	groups      *group.Coordinator
-	clockIsWild atomic.Bool
+	directory                   atomic.Pointer[topic.Directory]
+	groups                      *group.Coordinator
+	clockIsWild, clockIsChecked atomic.Bool
 	// editing is held to change the ordinary topics.
 	editing sync.Mutex
 	// changing is held to drive a schema change.
@@ -72,39 +78,26 @@ type Cluster struct {
 	serving sync.RWMutex
 }
 
-// shard is what the node knows of one group.
-type shard struct {
-	id int
-	// founders holds the nodes that should have a replica, as they first were.
-	founders []raftshard.Member
-	// store and group are nil if this node is not among them.
-	store *store.Shard
-	group *raftshard.Group
-
-	mu    sync.Mutex
-	reign *reign
-	// readyAt is the entry that the replica must apply to count as caught up.
-	readyAt uint64
-}
-
-// Start opens the node's replicas as a member of the chartered cluster.
-func Start(options Options, charter *datadir.Charter) (*Cluster, error) {
-	if err := options.agreeWith(charter); err != nil {
-		return nil, err
+// Start opens the node's replicas as a member of the cluster that Form found.
+func Start(options Options, admission Admission) (*Cluster, error) {
+	charter := admission.Charter
+	if options.Shards != 0 && options.Shards != charter.Shards {
+		return nil, wrongShards(charter.Shards, options.Shards)
 	}
-	c := &Cluster{options: options, charter: charter, peers: remotesOf(options, charter), changing: make(chan struct{}, 1)}
+	c := &Cluster{options: options, charter: charter, changing: make(chan struct{}, 1)}
 	c.life, c.end = context.WithCancel(context.Background())
 	c.directory.Store(topic.NewDirectory(charter.Cluster, charter.Shards, catalog.Empty(), new(topic.Registry)))
-	if err := c.open(); err != nil {
+	c.remotes.Store(new(map[int]*remote))
+	c.held.Store(new(blankShards(charter.Shards)))
+	if err := c.open(admission); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	c.startGroups()
 	c.handleCalls()
-	for _, r := range c.peers {
-		c.every(c.pollEvery(), func(ctx context.Context) { c.poll(ctx, r) })
-	}
 	c.every(c.pollEvery(), c.observe)
-	c.every(c.pollEvery(), c.replaceLostReplicas)
+	c.every(c.pollEvery(), c.tendRoster)
+	c.every(c.pollEvery(), c.tendReplicas)
+	c.every(c.pollEvery(), c.tendGroups)
 	c.every(c.pollEvery(), c.followTopics)
 	c.every(time.Second, c.cleanTopics)
 	c.every(time.Second, c.releaseExpired)
@@ -113,69 +106,36 @@ func Start(options Options, charter *datadir.Charter) (*Cluster, error) {
 	return c, nil
 }
 
-func (c *Cluster) open() (err error) {
+func (c *Cluster) open(admission Admission) (err error) {
 	o := &c.options
-	if c.db, err = store.Open(o.Dir.StorePath(), store.Options{Log: o.Log, OnFailure: o.OnFailure}); err != nil {
+	if err := o.Dir.EraseCondemned(); err != nil {
+		return err
+	}
+	if c.db, err = store.Open(o.Dir.StorePath(), store.Options{Log: o.Log, OnFailure: c.storeFailed}); err != nil {
 		return fmt.Errorf("open the store: %w", err)
 	}
 	c.host, err = raftshard.OpenHost(o.Dir.RaftPath(), raftshard.Options{
-		Self: o.Self.Member, Network: network{c}, Log: o.Log, OnFailure: o.OnFailure, ElectionTimeout: o.ElectionTimeout, Now: c.Now,
+		Network: network{c}, Log: o.Log, OnFailure: o.OnFailure, ElectionTimeout: o.ElectionTimeout, Now: c.Now,
+		Format: func() int { return c.roster().Format },
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return fmt.Errorf("open the Raft log: %w", err)
+	case o.Dir.IsMember():
+	case admission.Roster != nil:
+		err = o.Dir.Join(c.charter, admission.Roster)
+	default:
+		err = o.Dir.SetCharter(c.charter)
 	}
-	if o.Dir.Charter() == nil {
-		if err := o.Dir.SetCharter(c.charter); err != nil {
-			return err
-		}
+	if err == nil {
+		err = c.mayRun()
 	}
-	for id := route.Meta; id < c.charter.Shards; id++ {
-		s := &shard{id: id, founders: place(c.charter, id), reign: newReign(0, 0)}
-		c.shards = append(c.shards, s)
-		if !slices.Contains(s.nodes(), o.Self.Node) {
-			continue
-		}
-		if s.store, err = c.db.OpenShard(id); err != nil {
-			return err
-		}
-		s.reign.term = s.store.Status().Position.Term
-		if s.group, err = c.host.Start(id, s.store, s.founders); err != nil {
-			return err
-		}
-		o.Server.HandleStream(c.memberName(o.Self.Member), strconv.Itoa(id), s.group.Accept)
+	if err != nil {
+		return err
 	}
-	return nil
+	c.followRoster()
+	return c.openReplicas()
 }
-
-// place staggers the data shards over the nodes. Every node has the metadata.
-func place(charter *datadir.Charter, shard int) []raftshard.Member {
-	nodes := charter.Founders
-	members := make([]raftshard.Member, len(nodes))
-	for i := range members {
-		members[i] = nodes[(max(shard, 0)+i)%len(nodes)].Member
-	}
-	if shard == route.Meta {
-		return members
-	}
-	return members[:min(len(members), replicasPerShard)]
-}
-
-func (s *shard) nodes() []int {
-	nodes := make([]int, len(s.founders))
-	for i, m := range s.founders {
-		nodes[i] = m.Node
-	}
-	return nodes
-}
-
-func (s *shard) String() string {
-	if s.id == route.Meta {
-		return "the metadata group"
-	}
-	return "shard " + strconv.Itoa(s.id)
-}
-
-func (c *Cluster) shard(id int) *shard { return c.shards[id-route.Meta] }
 
 // ID returns the cluster's random identity.
 func (c *Cluster) ID() string { return c.charter.Cluster }
@@ -198,16 +158,20 @@ func (c *Cluster) every(period time.Duration, work func(context.Context)) {
 
 // Close stops the replicas. Calls in flight fail.
 func (c *Cluster) Close() (err error) {
+	c.adopting.Lock() // so that no poller starts after this
 	c.end()
-	for _, s := range c.shards {
+	c.adopting.Unlock()
+	c.changingReplicas.Lock()
+	for _, s := range c.shards() {
 		if s.group != nil {
 			err = errors.Join(err, s.group.Close())
 		}
 	}
+	c.changingReplicas.Unlock()
 	c.workers.Wait()
 	c.serving.Lock()
 	defer c.serving.Unlock()
-	for _, s := range c.shards {
+	for _, s := range c.shards() {
 		if s.store != nil {
 			err = errors.Join(err, s.store.Close())
 		}

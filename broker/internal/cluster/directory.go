@@ -85,7 +85,7 @@ func (c *Cluster) announce(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 4*c.options.ElectionTimeout)
 	defer cancel()
 	var calls sync.WaitGroup
-	for node := range c.peers {
+	for node := range c.peers() {
 		calls.Go(func() { _, _ = peer.Call[struct{}](ctx, c.options.Client, c.target(node), refreshCall, struct{}{}) })
 	}
 	c.followTopics(ctx)

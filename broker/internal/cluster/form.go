@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,6 +18,8 @@ import (
 
 	"example.com/seqstream/broker/internal/datadir"
 	"example.com/seqstream/broker/internal/peer"
+	"example.com/seqstream/broker/internal/roster"
+	"example.com/seqstream/internal/api"
 )
 
 const (
@@ -25,7 +28,7 @@ const (
 )
 
 type greeting struct {
-	Self    datadir.Node     `json:"self"`
+	Self    roster.Node      `json:"self"`
 	Charter *datadir.Charter `json:"charter"`
 	Peers   []int            `json:"peers"`
 }
@@ -42,29 +45,52 @@ func Greet(o Options) {
 	})
 }
 
-// Form returns the node's charter, waiting for its peers if it has none yet.
-func Form(ctx context.Context, o Options) (*datadir.Charter, error) {
+// Admission is a node's right to run as a member.
+type Admission struct {
+	Charter *datadir.Charter `json:"charter"`
+	// Roster is nil for a founder, and for a node that is a member already.
+	Roster *roster.Roster `json:"roster"`
+}
+
+// Form waits until the node has founded a cluster, or has been admitted to one.
+func Form(ctx context.Context, o Options) (Admission, error) {
+	if o.Dir.IsMember() {
+		return Admission{Charter: o.Dir.Charter()}, o.checkJoined(ctx)
+	}
 	complain := time.NewTimer(2 * time.Second)
 	defer complain.Stop()
-	for retry := time.Tick(50 * time.Millisecond); o.Dir.Charter() == nil; {
-		charter, obstacle := o.canvass(ctx)
-		if charter != nil {
-			return charter, nil
+	for retry := time.Tick(50 * time.Millisecond); ; {
+		admission, obstacle := o.seek(ctx)
+		if refusal, ok := errors.AsType[*api.Error](obstacle); ok && !refusal.Code.Passing() {
+			return admission, fmt.Errorf("cannot join the cluster: %s", refusal.Message)
+		}
+		if obstacle == nil {
+			return admission, nil
 		}
 		select {
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return admission, ctx.Err()
 		case <-retry:
 		case <-complain.C:
-			o.Log.Warn("waiting to form the cluster", "reason", obstacle)
+			o.Log.Warn("waiting for the cluster", "reason", obstacle)
 			complain.Reset(15 * time.Second)
 		}
 	}
-	return o.Dir.Charter(), nil
+}
+
+func (o *Options) seek(ctx context.Context) (Admission, error) {
+	if len(o.Join) > 0 || o.Dir.Charter() != nil {
+		return o.join(ctx)
+	}
+	charter, err := o.canvass(ctx)
+	if err == nil && !slices.ContainsFunc(charter.Founders, func(n roster.Node) bool { return n.Member == o.Self.Member }) {
+		return o.join(ctx)
+	}
+	return Admission{Charter: charter}, err
 }
 
 func (o *Options) canvass(ctx context.Context) (_ *datadir.Charter, obstacle error) {
-	founders, ids := []datadir.Node{o.Self}, o.peerIDs()
+	founders, ids := []roster.Node{o.Self}, o.peerIDs()
 	for _, id := range ids {
 		if id == o.Self.Node {
 			continue
@@ -84,7 +110,7 @@ func (o *Options) canvass(ctx context.Context) (_ *datadir.Charter, obstacle err
 	if obstacle != nil {
 		return nil, obstacle
 	}
-	slices.SortFunc(founders, func(a, b datadir.Node) int { return a.Node - b.Node })
+	slices.SortFunc(founders, func(a, b roster.Node) int { return a.Node - b.Node })
 	if founders[0].Node != o.Self.Node {
 		return nil, fmt.Errorf("node %d has yet to hear from everyone", founders[0].Node)
 	}
@@ -97,17 +123,6 @@ func (o *Options) hello(ctx context.Context, node int) (greeting, error) {
 	return peer.Call[greeting](ctx, o.Client, peer.Target{Name: strangerName(node), Address: o.Peers[node]}, helloCall, struct{}{})
 }
 
-// agreeWith refuses settings that were meant for another cluster.
-func (o *Options) agreeWith(charter *datadir.Charter) error {
-	var founders []int
-	for _, node := range charter.Founders {
-		founders = append(founders, node.Node)
-	}
-	if len(o.Peers) > 0 && !slices.Equal(founders, o.peerIDs()) {
-		return fmt.Errorf("the cluster was made with the nodes %v, but the peers given are %v", founders, o.peerIDs())
-	}
-	if o.Shards != 0 && o.Shards != charter.Shards {
-		return fmt.Errorf("the cluster was made with %d shards, and cannot change to %d", charter.Shards, o.Shards)
-	}
-	return nil
+func wrongShards(has, wanted int) error {
+	return fmt.Errorf("the cluster was made with %d shards, and cannot change to %d", has, wanted)
 }

@@ -6,6 +6,7 @@ import (
 	"example.com/seqstream/broker/internal/group"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/kafkaproto"
+	"example.com/seqstream/raftshard"
 )
 
 // Groups returns the coordinator of the consumer groups on the shards that this
@@ -15,30 +16,36 @@ func (c *Cluster) Groups() kafkaproto.Coordinator { return c.groups }
 func (c *Cluster) startGroups() {
 	shards := make([]group.Shard, c.Shards())
 	for i := range shards {
-		shards[i] = groupShard{c.shard(i)}
+		shards[i] = groupShard{c, i}
 	}
 	c.groups = group.New(c.life, shards, c, c.options.Log)
 	c.every(c.pollEvery(), c.groups.Tend)
 }
 
-// groupShard is a shard as a coordinator sees it.
-type groupShard struct{ *shard }
-
-func (s groupShard) Leading() (uint64, bool) {
-	if s.group == nil {
-		return 0, false
-	}
-	return s.group.Leading()
+// groupShard is a shard as a coordinator sees it, whichever replica the node has.
+type groupShard struct {
+	c  *Cluster
+	id int
 }
 
-func (s groupShard) Read(ctx context.Context, prefix string) ([]command.Pair, error) {
+func (g groupShard) Leading() (uint64, bool) { return g.c.shard(g.id).leading() }
+
+func (g groupShard) Read(ctx context.Context, prefix string) ([]command.Pair, error) {
+	s := g.c.shard(g.id)
+	if s.group == nil {
+		return nil, raftshard.ErrNotLeader
+	}
 	if err := s.group.Barrier(ctx); err != nil {
 		return nil, err
 	}
 	return s.store.GroupPairs(prefix)
 }
 
-func (s groupShard) Write(term uint64, pairs []command.Pair) func(context.Context) error {
+func (g groupShard) Write(term uint64, pairs []command.Pair) func(context.Context) error {
+	s := g.c.shard(g.id)
+	if s.group == nil {
+		return func(context.Context) error { return raftshard.ErrNotLeader }
+	}
 	wait := s.submit(&command.GroupWrite{Term: term, Pairs: pairs})
 	return func(ctx context.Context) error {
 		_, err := wait(ctx)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"example.com/seqstream/broker/internal/datadir"
+	"example.com/seqstream/broker/internal/roster"
 	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/route"
@@ -21,7 +21,7 @@ import (
 // Metadata returns the nodes that are up, and who holds each shard.
 func (c *Cluster) Metadata() kafkaproto.Metadata {
 	m := kafkaproto.Metadata{ClusterID: c.ID(), Brokers: []kafkaproto.Broker{brokerOf(c.options.Self)}}
-	for _, r := range c.peers {
+	for _, r := range c.peers() {
 		if last := r.report(); last.up {
 			m.Brokers = append(m.Brokers, brokerOf(last.Self))
 		}
@@ -36,7 +36,7 @@ func (c *Cluster) Metadata() kafkaproto.Metadata {
 	return m
 }
 
-func brokerOf(node datadir.Node) kafkaproto.Broker {
+func brokerOf(node roster.Node) kafkaproto.Broker {
 	host, port, _ := net.SplitHostPort(node.Kafka) // the node checked it before it advertised it
 	number, _ := strconv.ParseUint(port, 10, 16)
 	return kafkaproto.Broker{ID: int32(node.Node), Host: host, Port: int32(number)}
@@ -46,7 +46,15 @@ func brokerOf(node datadir.Node) kafkaproto.Broker {
 func (c *Cluster) placement(s *shard, brokers []kafkaproto.Broker) kafkaproto.Placement {
 	r, current := c.reignOf(s)
 	p := kafkaproto.Placement{Leader: -1, Epoch: store.Epoch(r.term)}
-	for _, node := range s.nodes() {
+	_, said := c.leaderReport(s)
+	nodes := c.roster().Placement(s.id).Nodes
+	if said.Leading {
+		nodes = nodesOf(said.Members, true)
+	}
+	if current && !slices.Contains(nodes, r.leader) {
+		nodes = append(slices.Clip(nodes), r.leader)
+	}
+	for _, node := range nodes {
 		p.Replicas = append(p.Replicas, int32(node))
 		if slices.ContainsFunc(brokers, func(b kafkaproto.Broker) bool { return b.ID == int32(node) }) {
 			p.InSync = append(p.InSync, int32(node))

@@ -47,7 +47,7 @@ func (c *Cluster) reignOf(s *shard) (_ *reign, current bool) {
 	}
 	if leader == 0 { // not a member, or cut off from the leader
 		term = 0
-		for _, r := range c.peers {
+		for _, r := range c.peers() {
 			if last := r.report(); last.up && last.Replicas[s.id].Leading && last.Replicas[s.id].Term > term {
 				leader, term = r.node, last.Replicas[s.id].Term
 			}
@@ -65,7 +65,7 @@ func (c *Cluster) reignOf(s *shard) (_ *reign, current bool) {
 // abandon ends the calls that wait for a node, which has stopped answering. With
 // no majority left, no new reign would.
 func (c *Cluster) abandon(node int) {
-	for _, s := range c.shards {
+	for _, s := range c.shards() {
 		s.mu.Lock()
 		if s.reign.leader == node {
 			s.reign.end()
@@ -89,17 +89,21 @@ type addressed[Req any] struct {
 }
 
 func (k call[Req, Res]) handle(c *Cluster) {
-	peer.Handle(c.options.Server, c.nodeName(c.options.Self.Node), k.name, func(ctx context.Context, in addressed[Req]) (res Res, err error) {
-		if in.Shard < route.Meta || in.Shard >= c.Shards() {
-			return res, peer.ErrNotServed
-		}
-		return k.here(ctx, c, c.shard(in.Shard), in.Request)
+	peer.Handle(c.options.Server, c.nodeName(c.options.Self.Node), k.name, func(ctx context.Context, in addressed[Req]) (Res, error) {
+		return k.onReplica(ctx, c, in)
 	})
+}
+
+func (k call[Req, Res]) onReplica(ctx context.Context, c *Cluster, in addressed[Req]) (res Res, err error) {
+	if in.Shard < route.Meta || in.Shard >= c.Shards() {
+		return res, peer.ErrNotServed
+	}
+	return k.here(ctx, c, c.shard(in.Shard), in.Request)
 }
 
 // here runs the call on this node's replica.
 func (k call[Req, Res]) here(ctx context.Context, c *Cluster, s *shard, req Req) (res Res, err error) {
-	if s.group == nil || !c.serving.TryRLock() {
+	if s.group == nil || s.damage.Load() != nil || !c.serving.TryRLock() {
 		return res, peer.ErrNotServed
 	}
 	defer c.serving.RUnlock()
@@ -131,6 +135,7 @@ func (k call[Req, Res]) there(ctx context.Context, c *Cluster, s *shard, r *reig
 func (k call[Req, Res]) onLeader(ctx context.Context, c *Cluster, shard int, req Req) (res Res, err error) {
 	s := c.shard(shard)
 	for waited := time.Duration(0); waited < patienceTimeouts*c.options.ElectionTimeout; waited += retryEvery {
+		s = c.shard(shard) // the node may have gained or lost its replica
 		began := time.Now()
 		switch r, current := c.reignOf(s); {
 		case !current:
@@ -143,6 +148,9 @@ func (k call[Req, Res]) onLeader(ctx context.Context, c *Cluster, shard int, req
 		if !errors.Is(err, peer.ErrNotServed) {
 			return res, err
 		}
+		if s.group == nil { // nothing else tells it of a new leader
+			c.hurryPolls(c.roster().Placement(s.id).Nodes)
+		}
 		waited += min(time.Since(began), 2*time.Second) // a dial counts, a long poll hardly
 		select {
 		case <-time.After(retryEvery):
@@ -152,5 +160,5 @@ func (k call[Req, Res]) onLeader(ctx context.Context, c *Cluster, shard int, req
 		}
 		break
 	}
-	return res, api.Errorf(api.Unavailable, "%s has no leader that node %d can reach; a majority of the nodes %v must be up", s, c.options.Self.Node, s.nodes())
+	return res, api.Errorf(api.Unavailable, "%s has no leader that node %d can reach; a majority of the nodes %v must be up", s, c.options.Self.Node, c.roster().Placement(s.id).Nodes)
 }

@@ -1,77 +1,89 @@
 package cluster
 
 // Each node polls the others. That tells it their addresses, whether they are
-// up, their clocks, and who leads the shards that it has no replica of. It is only
-// ever a hint: Raft decides who may serve.
+// up, their clocks, the newest roster, and who leads the shards that it has no
+// replica of. It is only ever a hint: Raft decides who may serve.
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
 
-	"example.com/seqstream/broker/internal/datadir"
 	"example.com/seqstream/broker/internal/peer"
+	"example.com/seqstream/broker/internal/roster"
+	"example.com/seqstream/internal/notify"
 	"example.com/seqstream/raftshard"
-	"example.com/seqstream/seq"
 )
 
-const reportCall = "report"
-
-// report is what a node says of itself.
-type report struct {
-	Self     datadir.Node          `json:"self"`
-	Replicas map[int]replicaReport `json:"replicas"`
-	// Nanos is its wall clock, and clock the last such reading.
-	Nanos int64 `json:"nanos"`
-	clock reading
-	// up is false once the node has stopped answering.
-	up bool
-}
-
-type replicaReport struct {
-	Term      uint64        `json:"term"`
-	Applied   uint64        `json:"applied"`
-	CommitSeq seq.Seq       `json:"commitSeq"`
-	Watermark seq.Timestamp `json:"watermark"`
-	Leading   bool          `json:"leading"`
-	// Attempt is the latest schema change, with how far the replica has come in it.
-	Attempt uint64 `json:"attempt"`
-	Checked int64  `json:"checked"`
-	Decided bool   `json:"decided"`
-	// Members is set by a leader.
-	Members []raftshard.Replica `json:"members,omitzero"`
-}
-
-// remote is another node.
+// remote is another node, in one life of its directory.
 type remote struct {
-	node    int
-	address string
+	node   int
+	member raftshard.Member
+	// hurry brings the next poll forward, and forget ends the polls.
+	hurry  chan struct{}
+	forget context.CancelFunc
 
 	mu sync.Mutex
 	// last is never changed in place.
 	last *report
 	// askedAt is when the poll behind last began.
 	askedAt time.Time
+	// address is where the node answered last, or where to try next.
+	address string
+	// claimed is where the node says that it is, as it polls this one.
+	claimed string
 }
 
-func remotesOf(o Options, charter *datadir.Charter) map[int]*remote {
-	remotes := make(map[int]*remote)
-	for _, node := range charter.Founders {
-		if node.Node != o.Self.Node {
-			remotes[node.Node] = &remote{node: node.Node, address: cmp.Or(o.Peers[node.Node], node.Peer), last: &report{Self: node}}
+func (c *Cluster) peers() map[int]*remote { return *c.remotes.Load() }
+
+// watch starts to poll a node.
+func (c *Cluster) watch(node roster.Node) *remote {
+	r := &remote{node: node.Node, member: node.Member, hurry: make(chan struct{}, 1), last: &report{Self: node}}
+	r.address = c.addressesOf(r)[0]
+	ctx, cancel := context.WithCancel(c.life)
+	r.forget = cancel
+	c.workers.Go(func() {
+		for tick := time.Tick(c.pollEvery()); ctx.Err() == nil; {
+			c.poll(ctx, r)
+			select {
+			case <-tick:
+			case <-r.hurry:
+				time.Sleep(retryEvery)
+			case <-ctx.Done():
+			}
+		}
+	})
+	return r
+}
+
+// addressesOf lists where a node may be. Polls go round them until one answers.
+func (c *Cluster) addressesOf(r *remote) (all []string) {
+	listed := r.last.Self.Peer
+	if e := c.roster().Entry(r.node); e != nil {
+		listed = e.Peer
+	}
+	for _, address := range []string{c.options.Peers[r.node], r.claimed, listed} {
+		if address != "" && !slices.Contains(all, address) {
+			all = append(all, address)
 		}
 	}
-	return remotes
+	return all
 }
 
 func (r *remote) report() *report {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.last
+}
+
+func (r *remote) where() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.address
 }
 
 // nodeName is what a node answers to in any life of its directory.
@@ -83,80 +95,119 @@ func (c *Cluster) memberName(m raftshard.Member) string {
 	return fmt.Sprintf("member %s of cluster %s", m, c.ID())
 }
 
+// target has no address for a node that this one has not heard of.
 func (c *Cluster) target(node int) peer.Target {
-	return peer.Target{Name: c.nodeName(node), Address: c.peers[node].address}
+	to := peer.Target{Name: c.nodeName(node)}
+	if r := c.peers()[node]; r != nil {
+		to.Address = r.where()
+	}
+	return to
+}
+
+// callNode makes a call on a given node, which may be this one.
+func callNode[Req, Res any](ctx context.Context, c *Cluster, node int, name string, req Req, serve func(context.Context, Req) (Res, error)) (Res, error) {
+	if node == c.options.Self.Node {
+		return serve(ctx, req)
+	}
+	return peer.Call[Res](ctx, c.options.Client, c.target(node), name, req)
 }
 
 func (c *Cluster) pollEvery() time.Duration { return c.options.ElectionTimeout / 2 }
 
-func (c *Cluster) ownReport() *report {
-	own := &report{Self: c.options.Self, Replicas: make(map[int]replicaReport), Nanos: c.options.WallClock().UnixNano(), up: true}
-	for _, s := range c.shards {
-		if s.group != nil {
-			own.Replicas[s.id] = s.report()
-		}
-	}
-	return own
-}
-
-func (s *shard) report() replicaReport {
-	status := s.store.Status()
-	r := replicaReport{Applied: status.Position.Index, CommitSeq: status.CommitSeq, Watermark: status.Watermark}
-	r.Attempt, r.Checked, r.Decided = status.Change.Attempt, status.Change.Checked, status.Change.Decided
-	if r.Term, r.Leading = s.group.Leading(); r.Leading {
-		r.Members = s.group.Replicas()
-	}
-	return r
-}
-
 func (c *Cluster) poll(ctx context.Context, r *remote) {
-	askedAt := time.Now()
+	askedAt, address, known := time.Now(), r.where(), c.roster()
+	ask := inquiry{From: c.options.Self, Revision: known.Revision}
+	if r.report().Revision < known.Revision {
+		ask.Roster = known
+	}
 	limited, cancel := context.WithTimeout(ctx, 4*c.options.ElectionTimeout)
 	defer cancel()
-	answer, err := peer.Call[report](limited, c.options.Client, c.target(r.node), reportCall, struct{}{})
-	if err != nil && ctx.Err() == nil {
+	answer, err := peer.Call[report](limited, c.options.Client, peer.Target{Name: c.nodeName(r.node), Address: address}, reportCall, ask)
+	if ctx.Err() != nil {
+		return
+	}
+	c.adopt(answer.Roster)
+	if err == nil && answer.Self.Member != r.member {
+		err = fmt.Errorf("the node at %s has another data directory", address)
+	}
+	if err != nil {
 		c.abandon(r.node)
 	}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if ctx.Err() != nil || askedAt.Before(r.askedAt) {
+	if askedAt.Before(r.askedAt) {
 		return
 	}
 	switch answer.up = err == nil; {
 	case answer.up && !r.last.up:
 		c.options.Log.Info("peer is up", "peer", r.node)
+	case !answer.up && r.last.up && r.last.Stopping:
+		c.options.Log.Info("peer has stopped", "peer", r.node)
 	case !answer.up && r.last.up:
 		c.options.Log.Warn("peer is down", "peer", r.node, "error", err)
 	}
-	if answer.clock = (reading{answer.Nanos, askedAt, time.Now()}); !answer.up {
-		answer = report{Self: r.last.Self, Replicas: r.last.Replicas, clock: r.last.clock}
+	answer.Roster, answer.clock, answer.upSince = nil, reading{answer.Nanos, askedAt, time.Now()}, r.last.upSince
+	if !r.last.up || r.last.Stopping {
+		answer.upSince = askedAt
+	}
+	if r.address = address; !answer.up {
+		answer = *r.last
+		answer.up = false
+		all := c.addressesOf(r)
+		r.address = all[(slices.Index(all, address)+1)%len(all)]
 	}
 	r.last, r.askedAt = &answer, askedAt
 }
 
-// isUp reports whether the node answered its last poll.
+// pollNow returns once these nodes' reports are no older than the call.
+func (c *Cluster) pollNow(ctx context.Context, nodes []int) {
+	var polls sync.WaitGroup
+	for _, node := range nodes {
+		if r := c.peers()[node]; r != nil {
+			polls.Go(func() { c.poll(ctx, r) })
+		}
+	}
+	polls.Wait()
+}
+
+func (c *Cluster) hurryPolls(nodes []int) {
+	for _, node := range nodes {
+		if r := c.peers()[node]; r != nil {
+			notify.Poke(r.hurry)
+		}
+	}
+}
+
+// isUp reports whether the node is this one, or answered its last poll.
 func (c *Cluster) isUp(node int) bool {
-	r := c.peers[node]
-	return r == nil || r.report().up
+	r := c.peers()[node]
+	return node == c.options.Self.Node || r != nil && r.report().up
+}
+
+func (c *Cluster) upNodes() (nodes []int) {
+	for node, r := range c.peers() {
+		if r.report().up {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// runs reports whether a replica's node is up, and runs it.
+func (c *Cluster) runs(m raftshard.Member, shard int) bool {
+	if r := c.peers()[m.Node]; r != nil {
+		said := r.report()
+		return said.runs(shard) && said.Replicas[shard].Member == m
+	}
+	return c.shard(shard).self == m
 }
 
 // network carries Raft's traffic.
 type network struct{ c *Cluster }
 
 func (n network) Dial(ctx context.Context, to raftshard.Member, shard int) (net.Conn, error) {
-	r := n.c.peers[to.Node]
-	if r == nil {
-		return nil, fmt.Errorf("member %s has no address", to)
-	}
-	return n.c.options.Client.Dial(ctx, peer.Target{Name: n.c.memberName(to), Address: r.address}, strconv.Itoa(shard))
+	return n.c.options.Client.Dial(ctx, peer.Target{Name: n.c.memberName(to), Address: n.c.target(to.Node).Address}, strconv.Itoa(shard))
 }
 
-func (n network) Reachable(m raftshard.Member) bool {
-	r := n.c.peers[m.Node]
-	if r == nil {
-		return false
-	}
-	last := r.report()
-	return last.up && last.Self.Member == m
-}
+func (n network) Reachable(m raftshard.Member, shard int) bool { return n.c.runs(m, shard) }

@@ -93,7 +93,7 @@ func (c *Cluster) Holds(ctx context.Context, group string, ledHere bool) ([]api.
 	}
 	var shards []int
 	for shard := range holds {
-		if _, leading := (groupShard{c.shard(shard)}).Leading(); leading || !ledHere {
+		if _, leading := c.shard(shard).leading(); leading || !ledHere {
 			shards = append(shards, shard)
 		}
 	}

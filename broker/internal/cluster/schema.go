@@ -112,12 +112,12 @@ func (c *Cluster) drive(ctx context.Context, meta *shard) (failure string, err e
 	if err != nil {
 		return "", err
 	}
-	attempt, data := status.Change.Attempt, c.shards[1:]
+	attempt, data := status.Change.Attempt, c.shards()[1:]
 	// A refusal here only says that the shard has prepared already.
 	if _, err := c.onEach(ctx, data, &command.Prepare{Attempt: attempt, Catalog: encoded, Force: status.Change.Force}); err != nil {
 		return "", err
 	}
-	verdict, err := c.onEach(ctx, c.shards, &command.Step{Attempt: attempt})
+	verdict, err := c.onEach(ctx, c.shards(), &command.Step{Attempt: attempt})
 	switch {
 	case err != nil:
 		return "", err
@@ -128,7 +128,7 @@ func (c *Cluster) drive(ctx context.Context, meta *shard) (failure string, err e
 	}
 	finish := &command.Finish{Attempt: attempt, Failure: failure}
 	if _, err = c.onEach(ctx, data, finish); err == nil {
-		_, err = c.onEach(ctx, c.shards[:1], finish)
+		_, err = c.onEach(ctx, c.shards()[:1], finish)
 	}
 	return failure, err
 }

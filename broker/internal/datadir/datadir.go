@@ -1,7 +1,7 @@
 // Package datadir owns a node's data directory: who may use it, and whose it is.
 //
 //	lock       held while a node runs
-//	node.json  the node's identity and its cluster's charter
+//	node.json  the node's identity, its replicas' names, and its cluster's charter and roster
 //	raft.db    the Raft logs, whose newest entries are in raft.db.journal
 //	store/     documents and topics
 package datadir
@@ -10,16 +10,21 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/gofrs/flock"
 
+	"example.com/seqstream/broker/internal/roster"
 	"example.com/seqstream/internal/disk"
+	"example.com/seqstream/internal/route"
 	"example.com/seqstream/raftshard"
 )
 
@@ -35,41 +40,38 @@ const (
 
 // Charter is what the founders of a cluster agreed on. It never changes.
 type Charter struct {
-	Cluster  string `json:"cluster"`
-	Shards   int    `json:"shards"`
-	Founders []Node `json:"founders"`
+	Cluster  string        `json:"cluster"`
+	Shards   int           `json:"shards"`
+	Founders []roster.Node `json:"founders"`
 }
 
-// PeerOf returns the peer address that a founder had.
-func (c *Charter) PeerOf(id int) string {
-	for _, node := range c.Founders {
-		if node.Node == id {
-			return node.Peer
-		}
-	}
-	return ""
-}
-
-// Node is a member and the addresses that it advertises.
-type Node struct {
-	raftshard.Member
-	HTTP  string `json:"http"`
-	Kafka string `json:"kafka"`
-	Peer  string `json:"peer"`
-}
-
-type identity struct {
-	Format  int              `json:"format"`
-	Self    raftshard.Member `json:"self"`
-	Charter *Charter         `json:"charter"`
+// Identity is what node.json holds. It is not changed once it is shared.
+type Identity struct {
+	Format int              `json:"format"`
+	Self   raftshard.Member `json:"self"`
+	// Charter is nil until the node belongs to a cluster.
+	Charter *Charter `json:"charter"`
+	// Roster is the newest that the node has seen.
+	Roster *roster.Roster `json:"roster"`
+	// Replicas gives the name that each of the node's replicas has in its group.
+	Replicas map[int]raftshard.Member `json:"replicas"`
+	// Damage says why the data is no longer used. It is erased once the cluster has
+	// admitted Self, which is then a new life.
+	Damage string `json:"damage,omitzero"`
 }
 
 // Dir is a locked data directory.
 type Dir struct {
-	path    string
-	lock    *flock.Flock
-	self    raftshard.Member
-	charter atomic.Pointer[Charter]
+	path     string
+	lock     *flock.Flock
+	writing  sync.Mutex
+	identity atomic.Pointer[Identity]
+}
+
+// Exists reports whether path is some node's directory.
+func Exists(path string) bool {
+	_, err := os.Stat(filepath.Join(path, identityName))
+	return err == nil
 }
 
 // Open locks the directory of the given node, or makes a new one. Node 0 stands
@@ -97,23 +99,24 @@ func (d *Dir) load(node int) error {
 	if errors.Is(err, os.ErrNotExist) {
 		return d.create(max(node, 1))
 	}
-	var stored identity
+	var stored Identity
 	if err == nil {
 		err = json.Unmarshal(text, &stored)
 	}
 	switch {
 	case stored.Format > formatVersion:
 		return fmt.Errorf("has format %d, from a newer release; this one reads %d", stored.Format, formatVersion)
-	case err != nil || stored.Format == 0:
+	case err != nil || stored.Format == 0 || stored.Charter != nil && stored.Roster == nil:
 		return errors.Join(fmt.Errorf("has a %s that cannot be read", identityName), err)
 	case node != 0 && node != stored.Self.Node:
 		return fmt.Errorf("belongs to node %d, not node %d", stored.Self.Node, node)
 	}
-	d.self = stored.Self
-	d.charter.Store(stored.Charter)
+	if d.identity.Store(&stored); !d.IsMember() {
+		return nil
+	}
 	// A member that has forgotten its votes or its rows could undo a commit.
 	for _, name := range []string{raftName, storeName} {
-		if info, err := os.Stat(filepath.Join(d.path, name)); stored.Charter != nil && (err != nil || !info.IsDir() && info.Size() == 0) {
+		if info, err := os.Stat(filepath.Join(d.path, name)); err != nil || !info.IsDir() && info.Size() == 0 {
 			return fmt.Errorf("has lost its %s; restore it, or empty the directory so that the node rebuilds from its peers", name)
 		}
 	}
@@ -126,30 +129,97 @@ func (d *Dir) create(node int) error {
 			return fmt.Errorf("has a %s but no %s; restore that file, or use an empty directory", name, identityName)
 		}
 	}
-	d.self = raftshard.Member{Node: node, Incarnation: strings.ToLower(rand.Text()[:12])}
-	if err := d.SetCharter(nil); err != nil {
+	d.identity.Store(new(Identity))
+	if err := d.edit(func(id *Identity) { id.Self = NewLife(node) }); err != nil {
 		return fmt.Errorf("cannot be written: %w", err)
 	}
 	return nil
 }
 
+// NewLife returns a name that the node has never had.
+func NewLife(node int) raftshard.Member {
+	return raftshard.Member{Node: node, Incarnation: strings.ToLower(rand.Text()[:12])}
+}
+
+// Identity returns the content of node.json.
+func (d *Dir) Identity() *Identity { return d.identity.Load() }
+
 // Self returns the node in this life of its directory.
-func (d *Dir) Self() raftshard.Member { return d.self }
+func (d *Dir) Self() raftshard.Member { return d.Identity().Self }
 
 // Charter returns nil until the node belongs to a cluster.
-func (d *Dir) Charter() *Charter { return d.charter.Load() }
+func (d *Dir) Charter() *Charter { return d.Identity().Charter }
 
-// SetCharter ties the directory to a cluster. The store and the Raft log must
-// exist by then.
-func (d *Dir) SetCharter(c *Charter) error {
-	text, err := json.Marshal(identity{formatVersion, d.self, c}, jsontext.WithIndent("  "))
+// IsMember reports whether the node may start its replicas without asking anyone.
+func (d *Dir) IsMember() bool { return d.Charter() != nil && d.Identity().Damage == "" }
+
+func (d *Dir) edit(change func(*Identity)) error {
+	d.writing.Lock()
+	defer d.writing.Unlock()
+	next := *d.Identity()
+	next.Format, next.Replicas = formatVersion, maps.Collect(maps.All(next.Replicas))
+	change(&next)
+	text, err := json.Marshal(next, json.Deterministic(true), jsontext.WithIndent("  "))
 	if err == nil {
 		err = disk.Replace(filepath.Join(d.path, identityName), append(text, '\n'))
 	}
 	if err == nil {
-		d.charter.Store(c)
+		d.identity.Store(&next)
 	}
 	return err
+}
+
+// SetCharter makes the node a founder of a cluster, whose replicas have its own
+// name. The store and the Raft log must exist by then.
+func (d *Dir) SetCharter(c *Charter) error {
+	return d.edit(func(id *Identity) {
+		id.Charter, id.Roster = c, roster.Founding(c.Founders, c.Shards)
+		for shard := route.Meta; shard < c.Shards; shard++ {
+			if slices.Contains(id.Roster.Placement(shard).Nodes, id.Self.Node) {
+				id.Replicas[shard] = id.Self
+			}
+		}
+	})
+}
+
+// Join is SetCharter for a node that a cluster has admitted. It has no replicas yet.
+func (d *Dir) Join(c *Charter, r *roster.Roster) error {
+	return d.edit(func(id *Identity) { id.Charter, id.Roster, id.Replicas, id.Damage = c, r, nil, "" })
+}
+
+// SetRoster keeps r, unless a later revision is kept.
+func (d *Dir) SetRoster(r *roster.Roster) error {
+	return d.edit(func(id *Identity) {
+		if r.Revision > id.Roster.Revision {
+			id.Roster = r
+		}
+	})
+}
+
+// NameReplica gives a new name to the node's replica of a shard, which must be empty.
+func (d *Dir) NameReplica(shard int) (raftshard.Member, error) {
+	name := NewLife(d.Self().Node)
+	return name, d.edit(func(id *Identity) { id.Replicas[shard] = name })
+}
+
+// ForgetReplica must come before a replica is erased.
+func (d *Dir) ForgetReplica(shard int) error {
+	return d.edit(func(id *Identity) { delete(id.Replicas, shard) })
+}
+
+// Condemn keeps the data from being served again.
+func (d *Dir) Condemn(cause error) error {
+	return d.edit(func(id *Identity) {
+		id.Self, id.Damage = NewLife(id.Self.Node), strings.ToValidUTF8(cause.Error(), "?")
+	})
+}
+
+// EraseCondemned deletes the data, if it has been condemned.
+func (d *Dir) EraseCondemned() error {
+	if d.Identity().Damage == "" {
+		return nil
+	}
+	return errors.Join(os.RemoveAll(d.RaftPath()+".journal"), os.RemoveAll(d.RaftPath()), os.RemoveAll(d.StorePath()), disk.Sync(d.path))
 }
 
 // RaftPath returns the file of the Raft logs.

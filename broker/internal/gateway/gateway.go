@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/seqstream/broker/internal/cluster"
+	"example.com/seqstream/broker/internal/roster"
 	"example.com/seqstream/internal/api"
 )
 
@@ -64,6 +65,13 @@ func (g *Gateway) routes() map[string]http.Handler {
 		"GET /v1/holds":                       serve(g, (*request).holds),
 		"GET /v1/cluster":                     serve(g, (*request).status),
 		"GET /v1/replicas":                    serve(g, (*request).replicas),
+		"POST /v1/nodes/{node}/drain":         serve(g, setState(roster.Draining)),
+		"POST /v1/nodes/{node}/resume":        serve(g, setState(roster.Active)),
+		"POST /v1/nodes/{node}/remove":        serve(g, setState(roster.Leaving)),
+		"POST /v1/shards/{shard}/move":        serve(g, (*request).move),
+		"POST /v1/shards/{shard}/lead":        serve(g, (*request).lead),
+		"POST /v1/shards/{shard}/rebuild":     serve(g, (*request).rebuild),
+		"POST /v1/shards/{shard}/check":       serve(g, (*request).check),
 		"GET /readyz":                         serve(g, (*request).ready),
 		"GET /healthz":                        http.HandlerFunc(alive),
 		"GET /metrics":                        g.metrics.handler(),
@@ -88,7 +96,7 @@ func serve[Reply any](g *Gateway, handle func(*request) (Reply, error)) http.Han
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c := g.opened.Load()
 		if c == nil {
-			g.fail(w, r, api.Errorf(api.Unavailable, "this node is waiting for its peers to form the cluster"))
+			g.fail(w, r, api.Errorf(api.Unavailable, "this node is waiting to form or join its cluster"))
 			return
 		}
 		if meant := r.Header.Get(api.ClusterHeader); meant != "" && meant != c.ID() {

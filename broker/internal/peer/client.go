@@ -41,6 +41,9 @@ func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, e
 func (c *Client) Close() { c.calls.CloseIdleConnections() }
 
 func (t Target) request(ctx context.Context, path string, body []byte) (*http.Request, error) {
+	if t.Address == "" {
+		return nil, fmt.Errorf("%w: %s has no known address", ErrNotServed, t.Name)
+	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+t.Address+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotServed, err)

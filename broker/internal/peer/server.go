@@ -73,6 +73,13 @@ func Handle[Req, Res any](s *Server, recipient, call string, serve func(context.
 	})
 }
 
+// Forget undoes HandleStream.
+func (s *Server) Forget(recipient, stream string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.routes, route{recipient, streamPath + stream})
+}
+
 // HandleStream passes each connection that is dialled for stream to accept.
 func (s *Server) HandleStream(recipient, stream string, accept func(net.Conn)) {
 	s.add(route{recipient, streamPath + stream}, func(w http.ResponseWriter, _ *http.Request) {

@@ -84,13 +84,16 @@ func (v *View) touch(r Range) {
 	}
 }
 
+// ErrDamaged marks each failure to read what is stored.
+var ErrDamaged = errors.New("damaged data")
+
 // Err returns the first failure.
 func (v *View) Err() error { return v.err }
 
 // Fail records a failure, such as a value that does not decode. Nil is none.
 func (v *View) Fail(key string, err error) {
 	if v.err == nil && err != nil {
-		v.err = fmt.Errorf("read key %.80q: %w", v.prefix+key, err)
+		v.err = fmt.Errorf("%w: key %.80q: %w", ErrDamaged, v.prefix+key, err)
 	}
 }
 

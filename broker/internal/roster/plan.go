@@ -1,0 +1,130 @@
+package roster
+
+import (
+	"cmp"
+	"slices"
+)
+
+// planner spreads replicas and leaders with as few moves as it can find. It runs
+// only when the nodes change, so a shard that was moved by hand stays until then.
+type planner struct {
+	*Roster
+	up func(node int) bool
+	// load and leads count each node's replicas and leaders.
+	load, leads map[int]int
+}
+
+func (r *Roster) plan(up func(int) bool) {
+	p := planner{r, up, make(map[int]int), make(map[int]int)}
+	for i := range p.Shards {
+		s := &p.Shards[i]
+		s.Nodes = slices.DeleteFunc(s.Nodes, func(id int) bool { return p.Entry(id).State == Leaving })
+		for _, id := range s.Nodes {
+			p.load[id]++
+		}
+	}
+	for i := range p.Shards {
+		p.fill(&p.Shards[i])
+	}
+	for p.moveOne() {
+	}
+	p.chooseLeaders()
+}
+
+func (p planner) takesWork(id int) bool { return p.IsActive(id) && p.up(id) }
+
+func (p planner) others(s *Placement) []int {
+	return slices.DeleteFunc(p.staying(), func(id int) bool { return slices.Contains(s.Nodes, id) })
+}
+
+// inZoneOf counts the shard's replicas in the node's zone, but for the one on except.
+func (p planner) inZoneOf(id int, s *Placement, except int) (n int) {
+	for _, other := range s.Nodes {
+		if other != except && p.Entry(other).Zone == p.Entry(id).Zone {
+			n++
+		}
+	}
+	return n
+}
+
+// fill uses a node that is draining or down sooner than go without a replica.
+func (p planner) fill(s *Placement) {
+	for others := p.others(s); len(s.Nodes) < replicasPerShard && len(others) > 0; others = p.others(s) {
+		best := slices.MinFunc(others, func(a, b int) int {
+			return cmp.Or(
+				oneIf(p.up(b))-oneIf(p.up(a)), oneIf(p.IsActive(b))-oneIf(p.IsActive(a)),
+				p.inZoneOf(a, s, 0)-p.inZoneOf(b, s, 0), p.load[a]-p.load[b],
+			)
+		})
+		s.Nodes = append(s.Nodes, best)
+		p.load[best]++
+	}
+}
+
+// moveOne makes the move that gains most: first off a draining node, then out of
+// a crowded zone, then to a node with less. Each lowers that measure, so moves end.
+func (p planner) moveOne() bool {
+	var best [3]int
+	var slot *int
+	var target int
+	for i := range p.Shards {
+		s := &p.Shards[i]
+		for _, to := range slices.DeleteFunc(p.others(s), func(id int) bool { return !p.takesWork(id) }) {
+			for at, from := range s.Nodes {
+				gain := [3]int{oneIf(!p.IsActive(from)), p.inZoneOf(from, s, from) - p.inZoneOf(to, s, from), p.load[from] - p.load[to] - 1}
+				if slices.Compare(gain[:], best[:]) > 0 {
+					best, slot, target = gain, &s.Nodes[at], to
+				}
+			}
+		}
+	}
+	if slot != nil {
+		p.load[*slot]--
+		p.load[target]++
+		*slot = target
+	}
+	return slot != nil
+}
+
+func (p planner) chooseLeaders() {
+	for i := range p.Shards {
+		s := &p.Shards[i]
+		if !slices.Contains(s.Nodes, s.Leader) || !p.IsActive(s.Leader) {
+			if s.Leader = 0; slices.ContainsFunc(s.Nodes, p.IsActive) {
+				s.Leader = s.Nodes[slices.IndexFunc(s.Nodes, p.IsActive)]
+			}
+		}
+		p.leads[s.Leader]++
+	}
+	for slices.ContainsFunc(p.staying(), func(id int) bool { return p.shed(id, p.leads[id]-2, map[int]bool{id: true}) }) {
+	}
+}
+
+// shed takes one leader from a node, and gives one to a node that has at most
+// limit. Where the two share no shard, nodes between them pass one along.
+func (p planner) shed(from, limit int, visited map[int]bool) bool {
+	for _, direct := range []bool{true, false} {
+		for i := range p.Shards {
+			s := &p.Shards[i]
+			for _, to := range s.Nodes {
+				if s.Leader != from || visited[to] || !p.IsActive(to) || direct && p.leads[to] > limit {
+					continue
+				}
+				if visited[to] = true; direct || p.shed(to, limit, visited) {
+					s.Leader = to
+					p.leads[from]--
+					p.leads[to]++
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}
