@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -21,14 +20,10 @@ on meanwhile, and none is undone.`,
 	}
 	cmd.Flags().BoolVar(&options.Missing, "missing", false, "only the rows that have no _commitSeq")
 	return onCluster(cmd, func(ctx context.Context, r remote, args []string) error {
-		noted := time.Now()
-		options.Progress = func(rows int) {
-			if time.Since(noted) > 2*time.Second {
-				noted = time.Now()
-				r.notef("%s so far", count(rows, "row"))
-			}
-		}
+		bar := startProgress("republishing "+args[0], 0, "rows")
+		options.Progress = func(rows int) { bar.done.Store(int64(rows)) }
 		rows, err := r.Republish(ctx, args[0], options)
+		bar.stop()
 		switch {
 		case err != nil:
 			return err
