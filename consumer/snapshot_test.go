@@ -77,7 +77,7 @@ func churn(t *testing.T, c *testcluster.Cluster, next func(random *rand.Rand, sh
 // and has then seen the end of the writes.
 func throughCrashes(t *testing.T, c *testcluster.Cluster, store consumer.Store, handle consumer.Handler, stopWrites func()) {
 	var ends sync.Map
-	var seen atomic.Int64
+	var seen, handled atomic.Int64
 	ctx, finish := context.WithCancel(t.Context())
 	consistent := make(chan struct{})
 	config := consumer.Config{From: consumer.FromSnapshot, Store: store, Attempts: 1, OnConsistent: sync.OnceFunc(func() { close(consistent) })}
@@ -93,7 +93,7 @@ func throughCrashes(t *testing.T, c *testcluster.Cluster, store consumer.Store, 
 				if err := handle(ctx, commit); err != nil {
 					return err
 				}
-				if !commit.Snapshot && commit.Changes[0].ID == "end" {
+				if handled.Add(1); !commit.Snapshot && commit.Changes[0].ID == "end" {
 					if _, again := ends.Swap(commit.Changes[0].ShardKey, true); !again && seen.Add(1) == 40 {
 						finish()
 					}
@@ -102,10 +102,25 @@ func throughCrashes(t *testing.T, c *testcluster.Cluster, store consumer.Store, 
 			})
 		}
 	}()
-	receive(t, consistent)
+	whileMoving(t, &handled, consistent)
 	stopWrites()
-	if err := receive(t, done); err != nil || crashes < 4 {
+	if err := whileMoving(t, &handled, done); err != nil || crashes < 4 {
 		t.Fatalf("after %d runs: %v", crashes, err)
+	}
+}
+
+// whileMoving is receive for long work: it waits for as long as steps keeps rising.
+func whileMoving[T any](t *testing.T, steps *atomic.Int64, from <-chan T) T {
+	t.Helper()
+	for before := steps.Load(); ; before = steps.Load() {
+		select {
+		case value := <-from:
+			return value
+		case <-testkit.Context(t).Done():
+			if steps.Load() == before {
+				t.Fatal("nothing came")
+			}
+		}
 	}
 }
 

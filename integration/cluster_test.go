@@ -80,8 +80,9 @@ type cluster struct {
 }
 
 type node struct {
-	args []string
-	log  *testkit.Buffer
+	dir, peer string
+	args      []string
+	log       *testkit.Buffer
 	// process is nil while the node is down.
 	process *exec.Cmd
 }
@@ -100,29 +101,38 @@ func (n *node) await(tb testing.TB, text string) {
 func startCluster(tb testing.TB, nodes int, schemaText string) *cluster {
 	tb.Helper()
 	c := &cluster{tb: tb}
-	_, isTest := tb.(*testing.T)
 	var peers []string
 	for id := 1; id <= nodes; id++ {
-		c.http, c.kafka, peers = append(c.http, testkit.Address(tb)), append(c.kafka, testkit.Address(tb)), append(peers, fmt.Sprint(id, "=", testkit.Address(tb)))
+		peers = append(peers, fmt.Sprint(id, "=", testkit.Address(tb)))
 	}
-	for id := 1; id <= nodes; id++ {
-		n := &node{log: testkit.Transcript(tb, fmt.Sprint("node ", id)), args: []string{
-			"serve", "--dir", tb.TempDir(), "--id", strconv.Itoa(id), "--http", c.http[id-1], "--kafka", c.kafka[id-1], "--peers", strings.Join(peers, ","),
-			"--log-level", map[bool]string{true: "debug", false: "info"}[isTest],
-		}}
-		tb.Cleanup(func() {
-			if text := n.log.String(); strings.Contains(text, "DATA RACE") || strings.Contains(text, "level=ERROR") || strings.Contains(text, "panic") {
-				tb.Errorf("node %d reported a fault of its own", id)
-			}
-		})
-		c.nodes = append(c.nodes, n)
-		c.resume(id)
+	for _, listed := range peers {
+		_, address, _ := strings.Cut(listed, "=")
+		c.add(address, "--peers", strings.Join(peers, ","))
 	}
 	c.Client = testkit.Must(client.New(client.Config{Servers: c.http}))(tb)
 	tb.Cleanup(c.Close)
 	c.settle()
 	testkit.Must(c.ApplySchema(testkit.Context(tb), testkit.Must(schema.Parse([]byte(schemaText)))(tb), client.ApplyOptions{}))(tb)
 	return c
+}
+
+// add starts the next node.
+func (c *cluster) add(peer string, flags ...string) {
+	tb, id := c.tb, len(c.nodes)+1
+	_, isTest := tb.(*testing.T)
+	c.http, c.kafka = append(c.http, testkit.Address(tb)), append(c.kafka, testkit.Address(tb))
+	n := &node{dir: tb.TempDir(), peer: peer, log: testkit.Transcript(tb, fmt.Sprint("node ", id))}
+	n.args = append([]string{
+		"serve", "--dir", n.dir, "--id", strconv.Itoa(id), "--http", c.http[id-1], "--kafka", c.kafka[id-1], "--peer", peer,
+		"--log-level", map[bool]string{true: "debug", false: "info"}[isTest],
+	}, flags...)
+	tb.Cleanup(func() {
+		if text := n.log.String(); strings.Contains(text, "DATA RACE") || strings.Contains(text, "level=ERROR") || strings.Contains(text, "panic") {
+			tb.Errorf("node %d reported a fault of its own", id)
+		}
+	})
+	c.nodes = append(c.nodes, n)
+	c.resume(id)
 }
 
 // cli runs a client command against the cluster.

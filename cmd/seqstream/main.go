@@ -39,7 +39,7 @@ func rootCommand() *cobra.Command {
 	})
 	root.AddCommand(
 		devCommand(), serveCommand(), schemaCommand(), putCommand(), getCommand(), queryCommand(), tailCommand(), republishCommand(),
-		topicCommand(), groupCommand(), clusterCommand(), backupCommand(), benchCommand(), versionCommand(),
+		topicCommand(), groupCommand(), clusterCommand(), nodeCommand(), shardCommand(), backupCommand(), benchCommand(), versionCommand(),
 	)
 	return root
 }

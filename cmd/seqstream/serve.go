@@ -21,11 +21,11 @@ func serveCommand() *cobra.Command {
 		Short: "Run a node",
 		Long: `Run a node until it gets SIGINT or SIGTERM.
 
-For a cluster of several nodes, give each the same --peers and its own --id.
-The cluster forms once they have all started.`,
+A new node makes a cluster of its own, unless it has --join and an --id. To found
+one with several nodes at once, give each the same --peers and its own --id.`,
 		Example: `  seqstream serve --dir data
   seqstream serve --dir data --id 2 --http 10.0.0.2:9080 --kafka 10.0.0.2:9092 \
-    --peers 1=10.0.0.1:9081,2=10.0.0.2:9081,3=10.0.0.3:9081`,
+    --peer 10.0.0.2:9081 --join 10.0.0.1:9081`,
 		Args: takes(0),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if config.Dir == "" {
@@ -47,7 +47,11 @@ The cluster forms once they have all started.`,
 			case <-cmd.Context().Done():
 			case <-node.Done():
 			}
-			return node.Close()
+			if err = node.Close(); errors.Is(err, broker.ErrRemoved) { // no cause for a supervisor to restart it
+				config.Logger.Info("stopped", "reason", err)
+				return nil
+			}
+			return err
 		},
 	}
 	flags := cmd.Flags()
@@ -57,7 +61,9 @@ The cluster forms once they have all started.`,
 	flags.StringVar(&config.HTTP, "http", "", "`ADDR` for the HTTP API (default 127.0.0.1:9080)")
 	flags.StringVar(&config.Kafka, "kafka", "", "`ADDR` for Kafka clients (default 127.0.0.1:9092)")
 	flags.StringVar(&config.Peer, "peer", "", "`ADDR` for the other nodes (default: this node's in --peers, or 127.0.0.1:9081)")
-	flags.StringSliceVar(&peers, "peers", nil, "`ID=ADDR,...` of every node of the cluster")
+	flags.StringSliceVar(&peers, "peers", nil, "`ID=ADDR,...` of every node that founds the cluster")
+	flags.StringSliceVar(&config.Join, "join", nil, "peer `ADDR,...` of any nodes of the cluster that this one is to join")
+	flags.StringVar(&config.Zone, "zone", "", "`NAME` of the node's rack or zone; a shard's replicas are spread over zones")
 	flags.IntVar(&config.Shards, "shards", 0, "number of shards, fixed when the cluster is made (default 4)")
 	flags.StringVar(&config.AdvertiseHTTP, "advertise-http", "", "`ADDR` that clients are told, if not --http")
 	flags.StringVar(&config.AdvertiseKafka, "advertise-kafka", "", "`ADDR` that Kafka clients are told, if not --kafka")

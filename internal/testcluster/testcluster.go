@@ -2,8 +2,11 @@
 package testcluster
 
 import (
+	"cmp"
 	"fmt"
+	"log/slog"
 	"os"
+	"slices"
 	"testing"
 
 	"example.com/seqstream/broker"
@@ -20,6 +23,7 @@ type Cluster struct {
 	HTTP, Kafka []string
 
 	tb      testing.TB
+	log     *slog.Logger
 	configs []broker.Config
 	nodes   []*broker.Node
 }
@@ -27,12 +31,12 @@ type Cluster struct {
 // Start returns a ready cluster of four shards, with the schema unless it is empty.
 func Start(tb testing.TB, nodes int, schemaText string, edits ...func(*broker.Config)) *Cluster {
 	tb.Helper()
-	c := &Cluster{tb: tb, nodes: make([]*broker.Node, nodes)}
-	log, peers := testkit.Logger(tb), make(map[int]string)
+	c := &Cluster{tb: tb, nodes: make([]*broker.Node, nodes), log: testkit.Logger(tb)}
+	peers := make(map[int]string)
 	for id := 1; id <= nodes; id++ {
 		peers[id], c.HTTP, c.Kafka = testkit.Address(tb), append(c.HTTP, testkit.Address(tb)), append(c.Kafka, testkit.Address(tb))
 		c.configs = append(c.configs, broker.Config{
-			Dir: tb.TempDir(), ID: id, HTTP: c.HTTP[id-1], Kafka: c.Kafka[id-1], Peers: peers, Logger: log.With("self", id),
+			Dir: tb.TempDir(), ID: id, HTTP: c.HTTP[id-1], Kafka: c.Kafka[id-1], Peers: peers, Logger: c.log.With("self", id),
 		})
 		for _, edit := range edits {
 			edit(&c.configs[id-1])
@@ -48,6 +52,54 @@ func Start(tb testing.TB, nodes int, schemaText string, edits ...func(*broker.Co
 		c.Apply(schemaText)
 	}
 	return c
+}
+
+// Join starts one more node, which joins through the given one, and returns its id.
+func (c *Cluster) Join(through int, edits ...func(*broker.Config)) int {
+	c.tb.Helper()
+	id, config := len(c.nodes)+1, c.configs[through-1]
+	c.HTTP, c.Kafka, c.nodes = append(c.HTTP, testkit.Address(c.tb)), append(c.Kafka, testkit.Address(c.tb)), append(c.nodes, nil)
+	config.Join, config.Peers, config.Peer = []string{c.PeerOf(through)}, nil, testkit.Address(c.tb)
+	config.Dir, config.ID, config.HTTP, config.Kafka, config.Logger = c.tb.TempDir(), id, c.HTTP[id-1], c.Kafka[id-1], c.log.With("self", id)
+	for _, edit := range edits {
+		edit(&config)
+	}
+	c.configs = append(c.configs, config)
+	c.tb.Cleanup(func() { c.Stop(id) })
+	c.Resume(id)
+	return id
+}
+
+// Config returns what a node is started with, which a test may change.
+func (c *Cluster) Config(id int) *broker.Config { return &c.configs[id-1] }
+
+// PeerOf returns a node's peer address.
+func (c *Cluster) PeerOf(id int) string { return cmp.Or(c.Config(id).Peer, c.Config(id).Peers[id]) }
+
+// Exit waits for a node to stop by itself, and returns why it did.
+func (c *Cluster) Exit(id int) error {
+	c.tb.Helper()
+	node := c.nodes[id-1]
+	select {
+	case <-node.Done():
+	case <-testkit.Context(c.tb).Done():
+		c.tb.Fatalf("node %d has not stopped", id)
+	}
+	c.nodes[id-1] = nil
+	return node.Close()
+}
+
+// Healthy waits until the cluster is, with so many nodes and its preferred leaders.
+func (c *Cluster) Healthy(nodes int) (status client.Cluster) {
+	c.tb.Helper()
+	testkit.Eventually(c.tb, func() (err error) {
+		status, err = c.Client.Cluster(c.tb.Context())
+		if misled := slices.ContainsFunc(status.Shards, func(s client.Shard) bool { return s.Leader != s.PreferredLeader }); !status.Healthy || len(status.Nodes) != nodes || misled {
+			return fmt.Errorf("%+v: %w", status, err)
+		}
+		return nil
+	})
+	return status
 }
 
 // Apply makes text the schema.

@@ -12,10 +12,14 @@ type planner struct {
 	up func(node int) bool
 	// load and leads count each node's replicas and leaders.
 	load, leads map[int]int
+	zones       map[int]string
 }
 
 func (r *Roster) plan(up func(int) bool) {
-	p := planner{r, up, make(map[int]int), make(map[int]int)}
+	p := planner{r, up, make(map[int]int), make(map[int]int), make(map[int]string)}
+	for _, e := range r.Nodes {
+		p.zones[e.Member.Node] = e.Zone
+	}
 	for i := range p.Shards {
 		s := &p.Shards[i]
 		s.Nodes = slices.DeleteFunc(s.Nodes, func(id int) bool { return p.Entry(id).State == Leaving })
@@ -26,12 +30,11 @@ func (r *Roster) plan(up func(int) bool) {
 	for i := range p.Shards {
 		p.fill(&p.Shards[i])
 	}
-	for p.moveOne() {
+	targets := slices.DeleteFunc(p.staying(), func(id int) bool { return !p.IsActive(id) || !up(id) })
+	for p.moveOne(targets) {
 	}
 	p.chooseLeaders()
 }
-
-func (p planner) takesWork(id int) bool { return p.IsActive(id) && p.up(id) }
 
 func (p planner) others(s *Placement) []int {
 	return slices.DeleteFunc(p.staying(), func(id int) bool { return slices.Contains(s.Nodes, id) })
@@ -40,7 +43,7 @@ func (p planner) others(s *Placement) []int {
 // inZoneOf counts the shard's replicas in the node's zone, but for the one on except.
 func (p planner) inZoneOf(id int, s *Placement, except int) (n int) {
 	for _, other := range s.Nodes {
-		if other != except && p.Entry(other).Zone == p.Entry(id).Zone {
+		if other != except && p.zones[other] == p.zones[id] {
 			n++
 		}
 	}
@@ -63,16 +66,19 @@ func (p planner) fill(s *Placement) {
 
 // moveOne makes the move that gains most: first off a draining node, then out of
 // a crowded zone, then to a node with less. Each lowers that measure, so moves end.
-func (p planner) moveOne() bool {
+func (p planner) moveOne(targets []int) bool {
 	var best [3]int
 	var slot *int
 	var target int
 	for i := range p.Shards {
 		s := &p.Shards[i]
-		for _, to := range slices.DeleteFunc(p.others(s), func(id int) bool { return !p.takesWork(id) }) {
-			for at, from := range s.Nodes {
-				gain := [3]int{oneIf(!p.IsActive(from)), p.inZoneOf(from, s, from) - p.inZoneOf(to, s, from), p.load[from] - p.load[to] - 1}
-				if slices.Compare(gain[:], best[:]) > 0 {
+		for at, from := range s.Nodes {
+			drains, crowd, load := oneIf(!p.IsActive(from)), p.inZoneOf(from, s, from), p.load[from]
+			for _, to := range targets {
+				if slices.Contains(s.Nodes, to) {
+					continue
+				}
+				if gain := [3]int{drains, crowd - p.inZoneOf(to, s, from), load - p.load[to] - 1}; slices.Compare(gain[:], best[:]) > 0 {
 					best, slot, target = gain, &s.Nodes[at], to
 				}
 			}
