@@ -46,7 +46,7 @@ type Shard struct {
 	// Leader is 0 during an election. It hands over to PreferredLeader, unless that is 0.
 	Leader          int `json:"leader"`
 	PreferredLeader int `json:"preferredLeader"`
-	// Replicas have votes, Joining are to get them, and Leaving are to go.
+	// Replicas have votes, Joining are being copied, and Leaving are to go.
 	Replicas  []int     `json:"replicas"`
 	Joining   []Joining `json:"joining"`
 	Leaving   []int     `json:"leaving"`

@@ -169,3 +169,13 @@ func TestFollowerVotesAfterItsSnapshotsSenderFreezes(t *testing.T) {
 	sender.start()
 	c.converge(rows + 1)
 }
+
+func TestCommandOfANewerReleaseIsNotLogged(t *testing.T) {
+	t.Parallel()
+	c := newTrio(t)
+	if _, err := c.leader().Propose(t.Context(), [][]byte{{200}}); !api.Is(err, api.Invalid) {
+		t.Errorf("got %v", err)
+	}
+	c.commit(insert("a"))
+	c.converge(1)
+}

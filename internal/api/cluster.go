@@ -38,7 +38,7 @@ type Shard struct {
 	CommitSeq       seq.Seq   `json:"commitSeq"`
 }
 
-// Joining is a replica that has yet to get its vote.
+// Joining is a replica that is being copied, or has yet to get its vote.
 type Joining struct {
 	Node          int    `json:"node"`
 	SentBytes     int64  `json:"sentBytes"`

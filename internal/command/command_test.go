@@ -75,3 +75,15 @@ func TestUnknownVersionIsNeverSkipped(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyKnownCommandsAreInTheFormat(t *testing.T) {
+	var last tag
+	for _, c := range samples {
+		if last = max(last, c.tag()); !IsIn(Format, Encode(c)) {
+			t.Errorf("%T is in no format", c)
+		}
+	}
+	if IsIn(Format+1, []byte{byte(last + 1)}) || IsIn(Format, nil) || IsIn(0, Encode(samples[0])) {
+		t.Error("a command passed that some node could not apply")
+	}
+}

@@ -60,10 +60,16 @@ func (c *Cluster) Status(ctx context.Context) api.Cluster {
 	for _, e := range r.Nodes {
 		id := e.Member.Node
 		said := c.reportOf(id)
+		switch {
+		case !said.up:
+			problem("node %d is down", id)
+		case said.Stopping:
+			problem("node %d is stopping", id)
+		case !said.CaughtUp:
+			problem("node %d has yet to catch up since it started", id)
+		}
 		if said.up {
 			e.Node = said.Self
-		} else {
-			problem("node %d is down", id)
 		}
 		if e.State == roster.Leaving {
 			problem("node %d is being removed", id)
@@ -110,8 +116,7 @@ func (c *Cluster) describeGroup(s *shard, wanted roster.Placement, reports []*re
 		votes := slices.ContainsFunc(said.Members, func(m raftshard.Replica) bool {
 			return m.Voter && m.Node == node && (!r.up || m.Member == replica.Member)
 		})
-		if slices.Contains(wanted.Nodes, node) && !votes {
-			sent := said.Transfers[node]
+		if sent, copying := said.Transfers[node]; slices.Contains(wanted.Nodes, node) && (!votes || copying && r.up) {
 			shard.Joining = append(shard.Joining, api.Joining{
 				Node: node, SentBytes: sent.Sent, TotalBytes: sent.Total, EntriesBehind: said.Applied - min(replica.Applied, said.Applied),
 			})

@@ -26,6 +26,7 @@ type report struct {
 	Self     roster.Node           `json:"self"`
 	Release  string                `json:"release"`
 	Format   int                   `json:"format"`
+	CaughtUp bool                  `json:"caughtUp"`
 	Stopping bool                  `json:"stopping"`
 	Revision uint64                `json:"revision"`
 	Roster   *roster.Roster        `json:"roster,omitzero"`
@@ -81,6 +82,7 @@ func (c *Cluster) ownReport() *report {
 	own := &report{
 		Self: c.options.Self, Release: release.Version(), Format: c.options.Format, Stopping: c.stopping.Load(), Revision: c.roster().Revision,
 		Replicas: make(map[int]replicaReport), Nanos: c.options.WallClock().UnixNano(), up: true,
+		CaughtUp: c.hasBeenReady.Load() || c.Ready() == nil,
 	}
 	for _, s := range c.shards() {
 		if s.damage.Load() != nil {

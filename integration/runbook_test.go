@@ -1,0 +1,45 @@
+//go:build external
+
+package integration
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"example.com/seqstream/internal/testkit"
+)
+
+func TestRunbookRunsAsWritten(t *testing.T) {
+	page := string(testkit.Must(os.ReadFile("../docs/runbook.md"))(t))
+	for _, host := range regexp.MustCompile(`127\.0\.9\.\d+`).FindAllString(page, -1) {
+		for _, port := range []int{9080, 9081, 9092} { // so that no command reaches someone else's node
+			testkit.Check(t, testkit.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", fmt.Sprint(host, ":", port)))(t).Close())
+		}
+	}
+	var script strings.Builder
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(page, -1) {
+		script.WriteString(block[1])
+	}
+	bash := exec.CommandContext(t.Context(), "bash", "-exc", script.String())
+	said := testkit.Transcript(t, "the runbook")
+	bash.Dir, bash.Stdout, bash.Stderr, bash.SysProcAttr = t.TempDir(), said, said, &syscall.SysProcAttr{Setpgid: true}
+	bash.Env = append(os.Environ(), "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"))
+	bash.WaitDelay = time.Second
+	testkit.Check(t, bash.Start())
+	killAll := func() { _ = syscall.Kill(-bash.Process.Pid, syscall.SIGKILL) }
+	defer killAll()
+	defer time.AfterFunc(5*testkit.Patience, killAll).Stop()
+	testkit.Check(t, bash.Wait())
+	if !strings.Contains(said.String(), `"status":"new"`) {
+		t.Error("the row has not outlasted it")
+	}
+	t.Log(said)
+}
