@@ -94,57 +94,71 @@ func TestNodeIsNotReplacedWhileAShardNeedsIt(t *testing.T) {
 	}
 }
 
-// A group starts anywhere, with some nodes down and some wiped, and takes steps.
+// randomGroup is anywhere, with some nodes down and some wiped.
+func randomGroup(random *rand.Rand) (*Roster, Group) {
+	pick := func() (ids []int) {
+		for _, i := range random.Perm(5)[:1+random.IntN(3)] {
+			ids = append(ids, i+1)
+		}
+		return ids
+	}
+	wanted, g := pick(), Group{Seen: map[int]Sighting{}}
+	r := &Roster{Shards: []Placement{{wanted, wanted[0]}}}
+	for id := 1; id <= 5; id++ {
+		r.Nodes = append(r.Nodes, Entry{nodeOf(id, ""), Active})
+		if life := "aaaaab-"[random.IntN(7)]; life != '-' {
+			g.Seen[id] = Sighting{Member: raftshard.Member{Node: id, Incarnation: string(life)}, CaughtUp: true, Steady: true}
+		}
+	}
+	for _, id := range pick() {
+		g.Members = append(g.Members, raftshard.Replica{Member: nodeOf(id, "").Member, Voter: true})
+	}
+	g.Leader = g.Members[0].Member
+	return r, g
+}
+
+func (g *Group) voters() (live, all int) {
+	for _, m := range g.Members {
+		all, live = all+oneIf(m.Voter), live+oneIf(m.Voter && g.Seen[m.Node].Member == m.Member)
+	}
+	return live, all
+}
+
+func (g *Group) works() bool {
+	live, all := g.voters()
+	return 2*live > all && g.Seen[g.Leader.Node].Member == g.Leader && slices.Contains(g.Members, raftshard.Replica{Member: g.Leader, Voter: true})
+}
+
+func (g *Group) take(step Step) {
+	at := slices.IndexFunc(g.Members, func(m raftshard.Replica) bool { return m.Member == step.Member })
+	switch step.Action {
+	case Add:
+		g.Members = append(g.Members, raftshard.Replica{Member: step.Member})
+	case Promote:
+		g.Members[at].Voter = true
+	case Remove:
+		g.Members = slices.Delete(g.Members, at, at+1)
+	case HandOver:
+		g.Leader = step.Member
+	}
+}
+
 func TestStepsKeepALiveMajorityAndArrive(t *testing.T) {
 	for seed := range uint64(3000) {
-		random := rand.New(rand.NewPCG(seed, 1))
-		pick := func() (ids []int) {
-			for _, i := range random.Perm(5)[:1+random.IntN(3)] {
-				ids = append(ids, i+1)
-			}
-			return ids
-		}
-		wanted, g := pick(), Group{Seen: map[int]Sighting{}}
-		r := &Roster{Shards: []Placement{{wanted, wanted[0]}}}
-		for id := 1; id <= 5; id++ {
-			r.Nodes = append(r.Nodes, Entry{nodeOf(id, ""), Active})
-			if life := "aaaaab-"[random.IntN(7)]; life != '-' {
-				g.Seen[id] = Sighting{Member: raftshard.Member{Node: id, Incarnation: string(life)}, CaughtUp: true, Steady: true}
-			}
-		}
-		for _, id := range pick() {
-			g.Members = append(g.Members, raftshard.Replica{Member: nodeOf(id, "").Member, Voter: true})
-		}
-		voters := func() (live, all int) {
-			for _, m := range g.Members {
-				all, live = all+oneIf(m.Voter), live+oneIf(m.Voter && g.Seen[m.Node].Member == m.Member)
-			}
-			return live, all
-		}
-		began, all := voters()
-		if g.Leader = g.Members[0].Member; 2*began <= all || g.Seen[g.Leader.Node].Member != g.Leader {
+		r, g := randomGroup(rand.New(rand.NewPCG(seed, 1)))
+		if !g.works() {
 			continue
 		}
 		for steps, step := 0, r.Next(g); step.Action != ""; steps, step = steps+1, r.Next(g) {
-			at := slices.IndexFunc(g.Members, func(m raftshard.Replica) bool { return m.Member == step.Member })
-			switch step.Action {
-			case Add:
-				g.Members = append(g.Members, raftshard.Replica{Member: step.Member})
-			case Promote:
-				g.Members[at].Voter = true
-			case Remove:
-				g.Members = slices.Delete(g.Members, at, at+1)
-			case HandOver:
-				g.Leader = step.Member
-			}
-			if live, all := voters(); 2*live <= all || steps > 20 || step.Action == Remove && step.Member == g.Leader {
+			if g.take(step); !g.works() || steps > 20 {
 				t.Fatalf("seed %d: after %v, the group is %+v", seed, step, g)
 			}
 		}
+		wanted := r.Shards[0].Nodes
 		if slices.ContainsFunc(wanted, func(id int) bool { return g.Seen[id] == Sighting{} }) {
 			continue
 		}
-		if live, all := voters(); live != all || all != len(g.Members) || all != len(wanted) || g.Leader.Node != wanted[0] ||
+		if live, all := g.voters(); live != all || all != len(g.Members) || all != len(wanted) || g.Leader.Node != wanted[0] ||
 			slices.ContainsFunc(g.Members, func(m raftshard.Replica) bool { return !slices.Contains(wanted, m.Node) }) {
 			t.Fatalf("seed %d: the group is %+v, and belongs on %v", seed, g, wanted)
 		}
