@@ -1,11 +1,36 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"io"
+	"os"
 
+	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
 // asUTF8 follows a byte-order mark, and passes other bytes through untouched.
 func asUTF8(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+
+// readYAML reads a file of one document, or of none. It refuses unknown fields.
+func readYAML[T any](path string, into *T) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	documents := yaml.NewDecoder(asUTF8(file))
+	documents.KnownFields(true)
+	for err = documents.Decode(into); err == nil; {
+		var next yaml.Node
+		if err = documents.Decode(&next); err == nil && !isNull(next.Content[0]) {
+			err = fmt.Errorf("line %d: a second YAML document starts here; remove the ---", next.Line)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}

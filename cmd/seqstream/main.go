@@ -20,7 +20,9 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "seqstream:", explain(err))
+		if !errors.Is(err, errLogged) {
+			fmt.Fprintln(os.Stderr, "seqstream:", explain(err))
+		}
 		os.Exit(1)
 	}
 }
@@ -41,6 +43,8 @@ func rootCommand() *cobra.Command {
 		devCommand(), serveCommand(), schemaCommand(), putCommand(), getCommand(), queryCommand(), tailCommand(), republishCommand(),
 		topicCommand(), groupCommand(), clusterCommand(), nodeCommand(), shardCommand(), backupCommand(), benchCommand(), versionCommand(),
 	)
+	root.AddCommand(profileCommand())
+	addCompletions(root)
 	return root
 }
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,16 +22,27 @@ type remote struct {
 
 // onCluster gives cmd the flags of a client command, and runs it with a client.
 func onCluster(cmd *cobra.Command, run func(ctx context.Context, r remote, args []string) error) *cobra.Command {
-	servers := cmd.Flags().String("server", "", "`URL[,URL]` of any nodes (default $SEQSTREAM_SERVER, or http://127.0.0.1:9080)")
+	addTargetFlags(cmd.Flags())
 	return printing(cmd, func(ctx context.Context, out printer, args []string) error {
-		list := strings.FieldsFunc(cmp.Or(*servers, os.Getenv("SEQSTREAM_SERVER")), func(r rune) bool { return r == ',' || r == ' ' })
-		c, err := client.New(client.Config{Servers: list})
+		t, err := targetOf(cmd.Flags())
 		if err != nil {
 			return err
 		}
-		defer c.Close()
-		return run(ctx, remote{c, out}, args)
+		r, err := t.connect(out)
+		if err != nil {
+			return err
+		}
+		defer r.Close()
+		if err = run(ctx, r, args); t.Name != "" && errors.Is(err, client.ErrUnavailable) {
+			return fmt.Errorf("profile %s: %w", t.Name, err) // it may have been chosen weeks ago
+		}
+		return err
 	})
+}
+
+func (p profile) connect(out printer) (remote, error) {
+	c, err := client.New(client.Config{Servers: p.Servers})
+	return remote{c, out}, err
 }
 
 // confirm asks before data is destroyed, unless yes was given.

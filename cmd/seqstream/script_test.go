@@ -1,11 +1,15 @@
 package main
 
 import (
+	"fmt"
+	"net/http"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -18,7 +22,7 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"seqstream": 
 type kafkaKey struct{}
 
 // TestScripts runs the command as the files in testdata say. Each has a node of
-// its own in $SEQSTREAM_SERVER, and free addresses in $FREE1 to $FREE3.
+// its own in $SEQSTREAM_SERVER, and free addresses in $FREE1 to $FREE4.
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
@@ -27,8 +31,11 @@ func TestScripts(t *testing.T) {
 			cluster := testcluster.Start(tb, 1, "")
 			env.Setenv("SEQSTREAM_SERVER", cluster.HTTP[0])
 			env.Values[kafkaKey{}] = testcluster.Kafka(tb, cluster.Kafka, kgo.RecordPartitioner(kgo.ManualPartitioner()))
+			for _, name := range []string{"HOME", "XDG_CONFIG_HOME", "AppData"} { // where profiles are, on any system
+				env.Setenv(name, env.WorkDir)
+			}
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
-			for _, name := range []string{"FREE1", "FREE2", "FREE3"} {
+			for _, name := range []string{"FREE1", "FREE2", "FREE3", "FREE4"} {
 				env.Setenv(name, testkit.Address(tb))
 			}
 			return nil
@@ -41,6 +48,25 @@ func TestScripts(t *testing.T) {
 				ts.Check(err)
 				record := &kgo.Record{Topic: args[0], Value: []byte(ts.ReadFile(args[2])), Timestamp: time.Now().Add(-age)}
 				ts.Check(kafka.ProduceSync(t.Context(), record).FirstErr())
+			},
+			// "json" checks that the last command printed JSON, a value on each line.
+			"json": func(ts *testscript.TestScript, _ bool, _ []string) {
+				for line := range strings.SplitSeq(strings.TrimSpace(ts.ReadFile("stdout")), "\n") {
+					if !jsontext.Value(line).IsValid() {
+						ts.Fatalf("%q is not JSON", line)
+					}
+				}
+			},
+			// "http ADDRESS PATH" prints the status and the body of a GET.
+			"http": func(ts *testscript.TestScript, _ bool, args []string) {
+				status, body := testcluster.Send(t, http.MethodGet, args[0], args[1], "")
+				fmt.Fprintf(ts.Stdout(), "%d\n%s", status, body)
+			},
+			// "mode FILE" prints the file's permissions.
+			"mode": func(ts *testscript.TestScript, _ bool, args []string) {
+				info, err := os.Stat(ts.MkAbs(args[0]))
+				ts.Check(err)
+				fmt.Fprintln(ts.Stdout(), info.Mode())
 			},
 			// "bytes FILE TEXT" writes TEXT with Go's escapes undone.
 			"bytes": func(ts *testscript.TestScript, _ bool, args []string) {

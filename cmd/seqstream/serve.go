@@ -15,44 +15,56 @@ import (
 func serveCommand() *cobra.Command {
 	var config broker.Config
 	var peers []string
-	var level slog.Level
+	var diagnose diagnostics
 	cmd := &cobra.Command{
 		Use:   "serve --dir DIR",
 		Short: "Run a node",
 		Long: `Run a node until it gets SIGINT or SIGTERM.
 
 A new node makes a cluster of its own, unless it has --join and an --id. To found
-one with several nodes at once, give each the same --peers and its own --id.`,
+one with several nodes at once, give each the same --peers and its own --id.
+
+A flag that is not given comes from the environment, as in SEQSTREAM_LOG_LEVEL=warn,
+and else from the file that --config names, as in "log-level: warn".`,
 		Example: `  seqstream serve --dir data
   seqstream serve --dir data --id 2 --http 10.0.0.2:9080 --kafka 10.0.0.2:9092 \
     --peer 10.0.0.2:9081 --join 10.0.0.1:9081`,
 		Args: takes(0),
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if config.Dir == "" {
-				return errors.New(`serve needs --dir, the directory for its data; "seqstream dev" needs nothing`)
-			}
-			if config.Peers, err = parsePeers(peers); err != nil {
-				return err
-			}
-			if err := refuseZero(cmd, "id", "shards"); err != nil {
-				return err
-			}
-			config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
-			node, err := broker.Start(cmd.Context(), config)
-			if err != nil {
-				return err
-			}
-			go releaseMemoryWhenIdle(cmd.Context())
-			select {
-			case <-cmd.Context().Done():
-			case <-node.Done():
-			}
-			if err = node.Close(); errors.Is(err, broker.ErrRemoved) { // no cause for a supervisor to restart it
-				config.Logger.Info("stopped", "reason", err)
-				return nil
-			}
+	}
+	run := func(log *slog.Logger) (err error) {
+		for _, complaint := range misspeltVariables(cmd.Flags()) {
+			log.Warn("ignored a variable that is no setting", "variable", complaint)
+		}
+		if config.Dir == "" {
+			return errors.New(`serve needs --dir, the directory for its data; "seqstream dev" needs nothing`)
+		}
+		if config.Peers, err = parsePeers(peers); err != nil {
 			return err
-		},
+		}
+		if err := refuseZero(cmd, "id", "shards"); err != nil {
+			return err
+		}
+		config.Logger = log
+		node, err := broker.Start(cmd.Context(), config)
+		if err != nil {
+			return err
+		}
+		go releaseMemoryWhenIdle(cmd.Context())
+		select {
+		case <-cmd.Context().Done():
+		case <-node.Done():
+		}
+		if err = node.Close(); errors.Is(err, broker.ErrRemoved) { // no cause for a supervisor to restart it
+			log.Info("stopped", "reason", err)
+			return nil
+		}
+		return err
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := applySettings(cmd.Flags()); err != nil {
+			return err
+		}
+		return diagnose.around(cmd.Context(), cmd.ErrOrStderr(), run)
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -71,7 +83,8 @@ one with several nodes at once, give each the same --peers and its own --id.`,
 	flags.DurationVar(&config.ElectionTimeout, "election-timeout", 0, "how long a leader may be silent (default 500ms)")
 	flags.DurationVar(&config.IdempotencyWindow, "idempotency-window", 0, "how long outcomes are remembered for retries (default 24h)")
 	flags.BoolVar(&config.AutoCreateTopics, "auto-create-topics", false, "make an ordinary topic when a Kafka client asks for one that does not exist")
-	flags.TextVar(&level, "log-level", slog.LevelInfo, "`LEVEL` to log from: debug, info, warn or error")
+	diagnose.addFlags(flags)
+	flags.String(configFlag, "", "YAML `FILE` of settings, named as these flags are")
 	return cmd
 }
 
