@@ -33,7 +33,7 @@ func groupListCommand() *cobra.Command {
 }
 
 func groupDeleteCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "delete NAME", Short: "Delete a group that has no members, and its offsets", Args: takes(1)}
+	cmd := &cobra.Command{Use: "delete GROUP", Short: "Delete a group that has no members, and its offsets", Args: takes(1)}
 	yes := cmd.Flags().Bool("yes", false, "do not ask first")
 	return onKafka(cmd, func(ctx context.Context, a admin, args []string) error {
 		if err := confirm(*yes, "this deletes the offsets of "+printable(args[0])); err != nil {

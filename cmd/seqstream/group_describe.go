@@ -38,7 +38,7 @@ type partitionLag struct {
 
 func groupDescribeCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "describe NAME",
+		Use:   "describe GROUP",
 		Short: "Show a group's members, and its lag in records and in time",
 		Long: `Show a group's members and lag. BEHIND is the age of the first record that it has
 yet to commit. HOLD says how close that record of a change topic is to being trimmed:

@@ -34,7 +34,7 @@ type move struct {
 func groupResetCommand() *cobra.Command {
 	var o resetOptions
 	cmd := &cobra.Command{
-		Use:   "reset NAME --to WHERE",
+		Use:   "reset GROUP --to WHERE",
 		Short: "Move a group's offsets; it only shows the moves until --execute",
 		Long: `Move the offsets of a group that has no members. Without --execute, it only shows
 what it would do.

@@ -51,7 +51,7 @@ func schemaGenCommand() *cobra.Command {
 	}
 	language := cmd.Flags().String("lang", "go", "`LANGUAGE` to write: go or ts")
 	pkg := cmd.Flags().String("package", "tables", "`NAME` of the Go package")
-	onCluster(cmd, func(ctx context.Context, r remote, args []string) error {
+	return onCluster(cmd, func(ctx context.Context, r remote, args []string) error {
 		source, err := r.schemaFrom(ctx, args)
 		if err != nil {
 			return err
@@ -65,13 +65,15 @@ func schemaGenCommand() *cobra.Command {
 		default:
 			err = fmt.Errorf("--lang is go or ts, not %q", *language)
 		}
-		if err == nil {
-			_, err = r.printer.Write(code)
+		switch {
+		case err != nil:
+			return err
+		case r.asJSON:
+			return printJSON(r.printer, map[string]string{"code": string(code)})
 		}
+		_, err = r.printer.Write(code)
 		return err
 	})
-	cmd.Flag("output").Hidden = true // the result is code either way
-	return cmd
 }
 
 // schemaFrom reads the file that args names, or else asks the cluster.

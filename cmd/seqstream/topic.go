@@ -100,7 +100,7 @@ type describedPartition struct {
 }
 
 func topicDescribeCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "describe NAME", Short: "Show a topic's partitions and configs", Args: takes(1)}
+	cmd := &cobra.Command{Use: "describe TOPIC", Short: "Show a topic's partitions and configs", Args: takes(1)}
 	all := cmd.Flags().Bool("all", false, "also show the configs that are at their defaults")
 	return onKafka(cmd, func(ctx context.Context, a admin, args []string) error {
 		t, err := a.describeTopic(ctx, args[0], *all)
@@ -146,7 +146,7 @@ func (a admin) describeTopic(ctx context.Context, name string, withDefaults bool
 
 func topicAlterCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "alter NAME",
+		Use:     "alter TOPIC",
 		Short:   "Change an ordinary topic's configs, or give it more partitions",
 		Example: "  seqstream topic alter results -p 8 -c max.message.bytes=4000000 --unset segment.ms",
 		Args:    takes(1),
@@ -205,7 +205,7 @@ func (a admin) alterTopic(ctx context.Context, name string, changes []kadm.Alter
 }
 
 func topicDeleteCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "delete NAME", Short: "Delete an ordinary topic and its records", Args: takes(1)}
+	cmd := &cobra.Command{Use: "delete TOPIC", Short: "Delete an ordinary topic and its records", Args: takes(1)}
 	yes := cmd.Flags().Bool("yes", false, "do not ask first")
 	return onKafka(cmd, func(ctx context.Context, a admin, args []string) error {
 		t, err := a.topic(ctx, args[0])
