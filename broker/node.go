@@ -94,10 +94,11 @@ func (n *Node) start(ctx context.Context, config Config) error {
 	n.kafkaOptions = kafkaproto.Options{Log: config.Logger, AutoCreateTopics: config.AutoCreateTopics}
 	cluster.Greet(n.options)
 	n.gateway = gateway.New(n.life, config.Logger)
+	n.gateway.Monitor().Directory(config.Dir)
 
 	// Clients' calls finish first, while the replicas and their peers are still there.
 	peers := n.serve(n.peer, n.options.Server)
-	clients := n.serve(n.http, n.gateway)
+	clients := n.serve(n.http, n.gateway.Monitor().HTTP(n.gateway))
 	n.undo = append(n.undo, peers.Close, n.leave, func() error { return drain(clients) })
 
 	if dir.IsMember() || dir.Charter() == nil && len(config.Peers) <= 1 && len(config.Join) == 0 {
@@ -159,7 +160,8 @@ func (n *Node) join() error {
 		return err
 	}
 	n.gateway.Open(n.cluster)
-	n.workers.Go(func() { kafkaproto.NewServer(n.cluster, n.cluster.Groups(), n.kafkaOptions).Serve(n.life, n.kafka) })
+	kafka := kafkaproto.NewServer(n.gateway.Monitor().Topics(n.cluster), n.cluster.Groups(), n.kafkaOptions)
+	n.workers.Go(func() { kafka.Serve(n.life, n.gateway.Monitor().Kafka(n.kafka)) })
 	close(n.joined)
 	n.options.Log.Info("serving", "node", n.ID(), "cluster", n.cluster.ID(), "shards", n.cluster.Shards(),
 		"http", n.http.advertised, "kafka", n.kafka.advertised, "peer", n.peer.advertised)

@@ -39,6 +39,7 @@ func (c *Cluster) handleCalls() {
 	watermarkCall.handle(c)
 	surveyCall.handle(c)
 	marginsCall.handle(c)
+	spansCall.handle(c)
 	fenceCall.handle(c)
 	newsCall.handle(c)
 	editTopicsCall.handle(c)

@@ -56,6 +56,9 @@ func (c *Cluster) reignOf(s *shard) (_ *reign, current bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if term > s.reign.term || term == s.reign.term && leader != 0 && leader != s.reign.leader {
+		if s.reign.leader != 0 {
+			s.leaderChanges.Add(1)
+		}
 		time.AfterFunc(handoverGrace, s.reign.end)
 		s.reign = newReign(leader, term)
 	}

@@ -34,7 +34,8 @@ type shard struct {
 // standing is what outlasts the node's replicas of a shard.
 type standing struct {
 	// damage is set while the replica is to be rebuilt.
-	damage atomic.Pointer[error]
+	damage        atomic.Pointer[error]
+	leaderChanges atomic.Uint64
 
 	mu    sync.Mutex
 	reign *reign
