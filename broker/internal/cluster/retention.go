@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -84,20 +85,13 @@ func (c *Cluster) serveSurvey(ctx context.Context, s *shard, _ struct{}) ([]topi
 	return nil, raftshard.ErrNotLeader
 }
 
-// Holds says how close groups are to losing records. With ledHere, it covers only
-// the shards that this node leads.
-func (c *Cluster) Holds(ctx context.Context, group string, ledHere bool) ([]api.Hold, error) {
+// Holds says how close groups are to losing records.
+func (c *Cluster) Holds(ctx context.Context, group string) ([]api.Hold, error) {
 	holds, err := c.survey(ctx, group)
 	if err != nil {
 		return nil, err
 	}
-	var shards []int
-	for shard := range holds {
-		if _, leading := c.shard(shard).leading(); leading || !ledHere {
-			shards = append(shards, shard)
-		}
-	}
-	margins, err := gather(ctx, shards, func(ctx context.Context, shard int) ([]api.Hold, error) {
+	margins, err := gather(ctx, slices.Collect(maps.Keys(holds)), func(ctx context.Context, shard int) ([]api.Hold, error) {
 		return marginsCall.onLeader(ctx, c, shard, holds[shard])
 	})
 	return slices.SortedFunc(slices.Values(margins), func(a, b api.Hold) int {

@@ -30,7 +30,7 @@ func (r *request) holds() (api.Holds, error) {
 	if p.err != nil {
 		return api.Holds{}, p.err
 	}
-	holds, err := r.cluster.Holds(r.Context(), p.text("group"), false)
+	holds, err := r.cluster.Holds(r.Context(), p.text("group"))
 	return api.Holds{Holds: holds}, err
 }
 
