@@ -80,6 +80,8 @@ func (w workload) run(ctx context.Context, r remote) (benchReport, error) {
 	report := benchReport{workload: w}
 	var acks, fromWrite, fromCommit []time.Duration
 	var received atomic.Int64
+	bar := startProgress("measuring", int64(w.duration), inTime)
+	defer bar.stop()
 	both, ctx := errgroup.WithContext(ctx)
 	reading, stopReading := context.WithCancel(ctx)
 	both.Go(func() error {
@@ -93,7 +95,7 @@ func (w workload) run(ctx context.Context, r remote) (benchReport, error) {
 	both.Go(func() (err error) {
 		defer stopReading()
 		began := time.Now()
-		if acks, err = w.write(ctx, r.Client, string(noise), began); err != nil {
+		if acks, err = w.write(ctx, r.Client, string(noise), began, bar); err != nil {
 			return err
 		}
 		report.Seconds = time.Since(began).Seconds()
@@ -139,7 +141,7 @@ func (w workload) read(ctx context.Context, r remote, sub *subscription, got fun
 }
 
 // write returns the latency of each mutation.
-func (w workload) write(ctx context.Context, c *client.Client, padding string, began time.Time) ([]time.Duration, error) {
+func (w workload) write(ctx context.Context, c *client.Client, padding string, began time.Time, bar *progress) ([]time.Duration, error) {
 	const table = client.Table[benchDoc](benchTable)
 	var issued atomic.Int64
 	acks := make([][]time.Duration, w.Clients)
@@ -163,6 +165,7 @@ func (w workload) write(ctx context.Context, c *client.Client, padding string, b
 					return err
 				}
 				acks[i] = append(acks[i], time.Since(due))
+				bar.done.Store(int64(time.Since(began)))
 			}
 		})
 	}

@@ -43,7 +43,7 @@ func rootCommand() *cobra.Command {
 		devCommand(), serveCommand(), schemaCommand(), putCommand(), getCommand(), queryCommand(), tailCommand(), republishCommand(),
 		topicCommand(), groupCommand(), clusterCommand(), nodeCommand(), shardCommand(), backupCommand(), benchCommand(), versionCommand(),
 	)
-	root.AddCommand(profileCommand())
+	root.AddCommand(topCommand(), profileCommand())
 	addCompletions(root)
 	return root
 }

@@ -48,7 +48,7 @@ idempotencyKey can be sent again safely.`,
 		if term.IsTerminal(int(os.Stdin.Fd())) {
 			r.notef("reading mutations, one a line; Ctrl-D ends")
 		}
-		return r.putLines(ctx, asUTF8(os.Stdin))
+		return r.putLines(ctx, os.Stdin)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"golang.org/x/sync/semaphore"
 
@@ -32,22 +33,42 @@ type line struct {
 // tally counts what became of the lines.
 type tally struct{ committed, replayed, failed int }
 
-func (r remote) putLines(ctx context.Context, in io.Reader) error {
+func (r remote) putLines(ctx context.Context, in *os.File) error {
+	var total tally
+	bar := startProgress("committing", fileSize(in), inBytes)
+	if isTerminal(in) { // it would be drawn over what is typed
+		bar.stop()
+	}
+	err := r.putRounds(ctx, asUTF8(io.TeeReader(in, bar)), bar, &total)
+	bar.stop()
+	return r.summarize(total, err)
+}
+
+func (r remote) putRounds(ctx context.Context, in io.Reader, bar *progress, total *tally) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var total tally
 	for source, last := readLines(ctx, in), 0; ; {
 		round, err := source.next(ctx)
 		if ctx.Err() != nil {
-			return r.summarize(total, fmt.Errorf("interrupted after line %d; later lines were not sent", last))
+			return fmt.Errorf("interrupted after line %d; later lines were not sent", last)
 		}
 		if len(round) == 0 {
-			return r.summarize(total, err)
+			return err
 		}
-		if last = round[len(round)-1].number; !r.putRound(ctx, round, &total) {
-			return r.summarize(total, fmt.Errorf("stopped after line %d; later lines were not sent", last))
+		last = round[len(round)-1].number
+		results, reachable := r.commitRound(ctx, round), false
+		if bar.aside(func() { reachable = r.reportRound(round, results, total) }); !reachable {
+			return fmt.Errorf("stopped after line %d; later lines were not sent", last)
 		}
 	}
+}
+
+// fileSize is 0 for a pipe or a terminal.
+func fileSize(f *os.File) int64 {
+	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+		return info.Size()
+	}
+	return 0
 }
 
 func (r remote) summarize(total tally, stopped error) error {
@@ -60,15 +81,19 @@ func (r remote) summarize(total tally, stopped error) error {
 	return stopped
 }
 
-// putRound reports whether the cluster is still within reach.
-func (r remote) putRound(ctx context.Context, round []line, total *tally) (reachable bool) {
+// commitRound has a result for each line that is a mutation.
+func (r remote) commitRound(ctx context.Context, round []line) []client.Result {
 	var mutations []client.Mutation
 	for _, l := range round {
 		if l.err == nil {
 			mutations = append(mutations, l.mutation)
 		}
 	}
-	results := r.CommitAll(ctx, mutations)
+	return r.CommitAll(ctx, mutations)
+}
+
+// reportRound reports whether the cluster is still within reach.
+func (r remote) reportRound(round []line, results []client.Result, total *tally) (reachable bool) {
 	reachable = true
 	for _, l := range round {
 		result := client.Result{Err: l.err}

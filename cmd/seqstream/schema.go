@@ -127,15 +127,18 @@ func (r remote) applyFile(ctx context.Context, path string, options client.Apply
 	return applied, err
 }
 
-// watchChange reports the progress of a schema change until ctx ends.
+// watchChange shows the progress of a schema change until ctx ends.
 func (r remote) watchChange(ctx context.Context) {
-	for tick := time.Tick(2 * time.Second); ; {
+	bar := startProgress("applying the schema", 0, "rows")
+	defer bar.stop()
+	for tick := time.Tick(progressDelay); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick:
-			current, _ := r.Schema(ctx) // the change itself reports any failure
-			r.noteChange(current.Change)
+			if current, _ := r.Schema(ctx); current.Change != nil { // the change itself reports any failure
+				bar.done.Store(current.Change.Rows)
+			}
 		}
 	}
 }
