@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -32,7 +33,7 @@ func (d *diagnostics) addFlags(flags *pflag.FlagSet) {
 // around runs a node with its log, and with the profiler if that was asked for.
 func (d *diagnostics) around(ctx context.Context, to io.Writer, run func(*slog.Logger) error) error {
 	options := &slog.HandlerOptions{Level: d.level, ReplaceAttr: spellDurations}
-	switch d.format {
+	switch strings.ToLower(d.format) {
 	case "text":
 		return d.profiled(ctx, slog.New(slog.NewTextHandler(to, options)), run)
 	case "json":

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
@@ -21,7 +22,8 @@ func readYAML[T any](path string, into *T) error {
 		return err
 	}
 	defer file.Close()
-	documents := yaml.NewDecoder(asUTF8(file))
+	var read strings.Builder
+	documents := yaml.NewDecoder(io.TeeReader(asUTF8(file), &read))
 	documents.KnownFields(true)
 	for err = documents.Decode(into); err == nil; {
 		var next yaml.Node
@@ -31,6 +33,9 @@ func readYAML[T any](path string, into *T) error {
 	}
 	if errors.Is(err, io.EOF) {
 		return nil
+	}
+	if strings.ContainsAny(read.String(), "\t\u00a0") { // which the parser's messages do not name
+		err = fmt.Errorf("%w; the file has tabs or non-breaking spaces, where YAML needs plain spaces", err)
 	}
 	return fmt.Errorf("%s: %w", path, err)
 }

@@ -71,7 +71,7 @@ func (p *progress) aside(write func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.drawn {
-		fmt.Fprintf(p.terminal, eraseLine)
+		fmt.Fprintf(p.terminal, "%s", eraseLine)
 		p.drawn = false
 	}
 	write()

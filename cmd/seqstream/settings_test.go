@@ -35,6 +35,7 @@ func TestSettingsFile(t *testing.T) {
 		"log-level: loud":                       `line 1: log-level is debug or info or warn or error, not "loud"`,
 		"dir: [a, b]":                           "line 1: dir takes one value, not a list or a map",
 		"peers:\n  - id: 1":                     "line 1: peers takes a list or a map of plain values, unlike line 2",
+		"peers:\n\t1: a:1":                      "yaml: line 2: found character that cannot start any token; the file has tabs or non-breaking spaces, where YAML needs plain spaces",
 		"dir=data":                              "line 1: write each setting as NAME: VALUE, with the name of its flag",
 	} {
 		flags, path := serveCommand().Flags(), filepath.Join(t.TempDir(), "node.yaml")

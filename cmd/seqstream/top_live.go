@@ -35,8 +35,8 @@ func showLive(ctx context.Context, samples iter.Seq[sample]) error {
 		defer func() { _ = term.Restore(keyboard, cooked) }()
 		go awaitQuit(quit)
 	}
-	fmt.Fprintf(os.Stdout, enterScreen)
-	defer fmt.Fprintf(os.Stdout, leaveScreen)
+	fmt.Fprintf(os.Stdout, "%s", enterScreen)
+	defer fmt.Fprintf(os.Stdout, "%s", leaveScreen)
 
 	arrivals := make(chan sample)
 	go samples(func(s sample) bool {

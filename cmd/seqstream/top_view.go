@@ -103,7 +103,7 @@ func (v *topView) draw(width, height int) (lines []string) {
 			continue
 		}
 		if s.heading != "" {
-			more := map[bool]string{true: fmt.Sprintf("… and %d more", s.rows-shown)}[shown < s.rows]
+			more := map[bool]string{true: fmt.Sprintf("  … and %d more", s.rows-shown)}[shown < s.rows]
 			rows = append(rows, row{}, row{heading, s.heading + pad(more, width-textWidth(s.heading))})
 		}
 		for i := range shown {

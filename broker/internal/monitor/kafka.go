@@ -113,8 +113,8 @@ func (c *kafkaConn) noteRequest(head []byte, size int64) {
 	c.traffic.received.WithLabelValues(api).Add(float64(size))
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	kept := c.unanswered[max(len(c.unanswered)+1-maxUnanswered, 0):]
-	c.unanswered = append(kept, kafkaRequest{api, binary.BigEndian.Uint32(head[8:]), time.Now()})
+	c.unanswered = c.unanswered[max(len(c.unanswered)+1-maxUnanswered, 0):]
+	c.unanswered = append(c.unanswered, kafkaRequest{api, binary.BigEndian.Uint32(head[8:]), time.Now()})
 }
 
 func (c *kafkaConn) noteResponse(head []byte, size int64) {
