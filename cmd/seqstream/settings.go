@@ -28,7 +28,7 @@ func applySettings(flags *pflag.FlagSet) error {
 	for _, name := range settingNames(flags) {
 		variable := envPrefix + envName(name)
 		if value := strings.TrimSpace(os.Getenv(variable)); value != "" && !flags.Changed(name) {
-			if err := set(flags, name, value); err != nil {
+			if err := setFlag(flags, name, value); err != nil {
 				return fmt.Errorf("%s %w", variable, err)
 			}
 		}
@@ -90,7 +90,7 @@ func setFromYAML(flags *pflag.FlagSet, name string, node *yaml.Node) error {
 	case isNull(node):
 		return nil
 	case node.Kind == yaml.ScalarNode:
-		return set(flags, name, node.Value)
+		return setFlag(flags, name, node.Value)
 	case !repeats:
 		return errors.New("takes one value, not a list or a map")
 	}
@@ -103,15 +103,15 @@ func setFromYAML(flags *pflag.FlagSet, name string, node *yaml.Node) error {
 			}
 			parts = append(parts, part.Value)
 		}
-		if err := set(flags, name, strings.Join(parts, "=")); err != nil {
+		if err := setFlag(flags, name, strings.Join(parts, "=")); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// set words its error to follow the setting's name, which need not be the flag's.
-func set(flags *pflag.FlagSet, name, value string) error {
+// setFlag words its error to follow the setting's name, which need not be the flag's.
+func setFlag(flags *pflag.FlagSet, name, value string) error {
 	flag := flags.Lookup(name)
 	err := flag.Value.Set(value)
 	if flag.Changed = true; err == nil {

@@ -16,7 +16,7 @@ const (
 	// The alternate screen, with no cursor and no wrapping, and back.
 	enterScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l"
 	leaveScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l"
-	home        = "\x1b[H"
+	cursorHome  = "\x1b[H"
 	eraseBelow  = "\x1b[J"
 	// quitKeys are q, and Ctrl-C, Ctrl-D and Ctrl-\, which a raw terminal passes on.
 	quitKeys = "qQ\x03\x04\x1c"
@@ -61,7 +61,7 @@ func showLive(ctx context.Context, samples iter.Seq[sample]) error {
 		}
 		drawn = screenSize()
 		lines := view.draw(drawn[0], drawn[1])
-		if _, err := os.Stdout.WriteString(home + eraseLine + strings.Join(lines, "\n"+eraseLine) + eraseBelow); err != nil {
+		if _, err := os.Stdout.WriteString(cursorHome + eraseLine + strings.Join(lines, "\n"+eraseLine) + eraseBelow); err != nil {
 			return err
 		}
 	}

@@ -19,9 +19,9 @@ const keptSamples = 240
 
 // Styles of a line, as a terminal's graphic renditions.
 const (
-	plain   = ""
-	heading = "1"
-	trouble = "31"
+	plainLine   = ""
+	headingLine = "1"
+	troubleLine = "31"
 )
 
 // topView is the latest sample, and the history of each figure in it.
@@ -48,7 +48,7 @@ var headlines = []headline{
 	{"failed/s", func(t traffic) *float64 { return &t.Failures }, amount},
 	{"HTTP requests/s", func(t traffic) *float64 { return &t.Requests }, amount},
 	{"Kafka records in/s", func(t traffic) *float64 { return &t.Produced }, amount},
-	{"Kafka bytes out/s", func(t traffic) *float64 { return &t.KafkaSent }, size},
+	{"Kafka bytes out/s", func(t traffic) *float64 { return &t.KafkaSent }, byteSize},
 }
 
 func (g groupSample) key() string { return g.Topic + " " + g.Group }
@@ -82,29 +82,29 @@ func (v *topView) chart(name, of string, columns int) series {
 	return v.history[figure{name, of}].last(min(max(columns, 0), keptSamples))
 }
 
-// row is a line of the screen.
-type row struct{ style, text string }
+// screenRow is a line of the screen.
+type screenRow struct{ style, text string }
 
 // section is a table. Its rows are made only if they fit.
 type section struct {
 	heading string
 	rows    int
-	row     func(int) row
+	row     func(int) screenRow
 }
 
 // draw returns at most height lines of at most width columns.
 func (v *topView) draw(width, height int) (lines []string) {
 	width-- // a terminal treats its last column specially
-	rows := []row{v.title()}
+	rows := []screenRow{v.title()}
 	sections := []section{v.headlines(width), v.nodes(width), v.shards(width), v.groups(width)}
-	for i, shown := range share(sections, height-len(rows)) {
+	for i, shown := range shareLines(sections, height-len(rows)) {
 		s := sections[i]
 		if shown == 0 {
 			continue
 		}
 		if s.heading != "" {
 			more := map[bool]string{true: fmt.Sprintf("  … and %d more", s.rows-shown)}[shown < s.rows]
-			rows = append(rows, row{}, row{heading, s.heading + pad(more, width-textWidth(s.heading))})
+			rows = append(rows, screenRow{}, screenRow{headingLine, s.heading + pad(more, width-textWidth(s.heading))})
 		}
 		for i := range shown {
 			rows = append(rows, s.row(i))
@@ -112,7 +112,7 @@ func (v *topView) draw(width, height int) (lines []string) {
 	}
 	for _, r := range rows {
 		text := clip(strings.TrimRight(r.text, " "), width)
-		if v.colour && r.style != plain {
+		if v.colour && r.style != plainLine {
 			text = "\x1b[" + r.style + "m" + text + "\x1b[m"
 		}
 		lines = append(lines, text)
@@ -120,8 +120,8 @@ func (v *topView) draw(width, height int) (lines []string) {
 	return lines
 }
 
-// share deals lines out to the sections in turn, and returns the rows that each gets.
-func share(sections []section, lines int) []int {
+// shareLines deals lines out to the sections in turn, and returns the rows that each gets.
+func shareLines(sections []section, lines int) []int {
 	shown := make([]int, len(sections))
 	for dealt := true; dealt; {
 		dealt = false
@@ -138,17 +138,17 @@ func share(sections []section, lines int) []int {
 	return shown
 }
 
-func (v *topView) title() row {
+func (v *topView) title() screenRow {
 	s := v.latest
 	if s.Time.IsZero() {
-		return row{plain, "asking the nodes…"}
+		return screenRow{plainLine, "asking the nodes…"}
 	}
-	state := map[bool]row{true: {heading, "healthy"}, false: {trouble, "NOT healthy"}}[s.Healthy]
-	return row{state.style, fmt.Sprintf("%s  cluster %s is %s  (q quits)", s.Time.Format(time.TimeOnly), s.Cluster, state.text)}
+	state := map[bool]screenRow{true: {headingLine, "healthy"}, false: {troubleLine, "NOT healthy"}}[s.Healthy]
+	return screenRow{state.style, fmt.Sprintf("%s  cluster %s is %s  (q quits)", s.Time.Format(time.TimeOnly), s.Cluster, state.text)}
 }
 
-// columns joins cells, each padded to its width.
-func columns(widths []int, cells ...string) string {
+// joinCells joins cells, each padded to its width.
+func joinCells(widths []int, cells ...string) string {
 	for i := range min(len(widths), len(cells)) {
 		cells[i] = pad(cells[i], widths[i])
 	}
@@ -157,27 +157,27 @@ func columns(widths []int, cells ...string) string {
 
 func (v *topView) headlines(width int) section {
 	widths := []int{-18, 8}
-	room := width - len(columns(widths, "", "", "", "peak 1023 MiB"))
-	return section{rows: len(headlines), row: func(i int) row {
+	room := width - len(joinCells(widths, "", "", "", "peak 1023 MiB"))
+	return section{rows: len(headlines), row: func(i int) screenRow {
 		h := headlines[i]
 		past := v.chart(h.name, "", room)
 		peak := map[bool]string{true: "peak " + h.spell(past.peak())}[past.peak() > 0]
-		return row{plain, columns(widths, h.name, h.spell(v.chart(h.name, "", 1)[0]), past.sparkline(), peak)}
+		return screenRow{plainLine, joinCells(widths, h.name, h.spell(v.chart(h.name, "", 1)[0]), past.sparkline(), peak)}
 	}}
 }
 
 func (v *topView) nodes(width int) section {
 	widths := []int{-4, -7, 5, 5, 8, 8, 8, 11}
-	title := columns(widths, "NODE", "STATE", "LEADS", "CONNS", "DISK", "MEMORY", "P99", "MUTATIONS/S")
+	title := joinCells(widths, "NODE", "STATE", "LEADS", "CONNS", "DISK", "MEMORY", "P99", "MUTATIONS/S")
 	nodes := troubleFirst(v.latest.Nodes, func(n nodeSample) bool { return n.Error == "" })
-	return section{title, len(nodes), func(i int) row {
+	return section{title, len(nodes), func(i int) screenRow {
 		n, id := nodes[i], strconv.Itoa(nodes[i].ID)
 		if n.Error != "" {
-			return row{trouble, columns(widths[:2], id, "down", n.Error)}
+			return screenRow{troubleLine, joinCells(widths[:2], id, "down", n.Error)}
 		}
-		state := map[bool]row{true: {plain, "ready"}, false: {trouble, "unready"}}[n.Ready]
-		return row{state.style, columns(widths, id, state.text, strconv.Itoa(n.Leads), amount(float64(n.Connections)), size(float64(n.DataBytes)),
-			size(float64(n.MemoryBytes)), milliseconds(orNaN(n.P99)), amount(n.Mutations), v.chart("mutations", id, width-len(title)-2).sparkline())}
+		state := map[bool]screenRow{true: {plainLine, "ready"}, false: {troubleLine, "unready"}}[n.Ready]
+		return screenRow{state.style, joinCells(widths, id, state.text, strconv.Itoa(n.Leads), amount(float64(n.Connections)), byteSize(float64(n.DataBytes)),
+			byteSize(float64(n.MemoryBytes)), milliseconds(orNaN(n.P99)), amount(n.Mutations), v.chart("mutations", id, width-len(title)-2).sparkline())}
 	}}
 }
 
@@ -185,9 +185,9 @@ func (v *topView) shards(width int) section {
 	room := max((width-51)/3, 0)
 	widths := []int{-5, 8, 6, -room, 9, -room, 9}
 	shards := troubleFirst(slices.DeleteFunc(slices.Clone(v.latest.Shards), func(s shardSample) bool { return s.ID == route.Meta && s.isWell() }), shardSample.isWell)
-	return section{columns(widths, "SHARD", "REPLICAS", "LEADER", "", "CHANGES/S", "", "FOLL. LAG"), len(shards), func(i int) row {
+	return section{joinCells(widths, "SHARD", "REPLICAS", "LEADER", "", "CHANGES/S", "", "FOLL. LAG"), len(shards), func(i int) screenRow {
 		s, id := shards[i], strconv.Itoa(shards[i].ID)
-		return row{map[bool]string{false: trouble}[s.isWell()], columns(widths,
+		return screenRow{map[bool]string{false: troubleLine}[s.isWell()], joinCells(widths,
 			cmp.Or(map[int]string{route.Meta: "meta"}[s.ID], id), fmt.Sprintf("%d/%d", s.Available, s.Replicas),
 			cmp.Or(map[int]string{0: "none"}[s.Leader], strconv.Itoa(s.Leader)), v.chart("leader", id, room).leaders(),
 			amount(s.Changes), v.chart("changes", id, room).sparkline(),
@@ -201,10 +201,10 @@ func (v *topView) groups(width int) section {
 		names, topics = max(names, textWidth(clip(g.Group, width/4))), max(topics, textWidth(clip(g.Topic, width/4)))
 	}
 	widths := []int{-names, -topics, 7}
-	title := columns(widths, "GROUP", "TOPIC", "LAG")
-	return section{title, len(groups), func(i int) row {
+	title := joinCells(widths, "GROUP", "TOPIC", "LAG")
+	return section{title, len(groups), func(i int) screenRow {
 		g := groups[i]
-		return row{plain, columns(widths, clip(g.Group, names), clip(g.Topic, topics), amount(float64(g.Lag)), v.chart("lag", g.key(), width-len(title)-2).sparkline())}
+		return screenRow{plainLine, joinCells(widths, clip(g.Group, names), clip(g.Topic, topics), amount(float64(g.Lag)), v.chart("lag", g.key(), width-len(title)-2).sparkline())}
 	}}
 }
 
@@ -239,7 +239,7 @@ func milliseconds(value float64) string {
 	return fmt.Sprintf("%.1f ms", value)
 }
 
-func size(bytes float64) string {
+func byteSize(bytes float64) string {
 	if math.IsNaN(bytes) {
 		return "-"
 	}
