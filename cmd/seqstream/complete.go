@@ -49,11 +49,7 @@ func addCompletions(cmd *cobra.Command) {
 		if len(args) >= len(kinds) {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		kind := kinds[len(args)]
-		if kind == "ID" {
-			kind = strings.ToUpper(cmd.Parent().Name())
-		}
-		return completerOf(kind)(cmd, args, typed)
+		return completerOf(kinds[len(args)])(cmd, args, typed)
 	}
 }
 

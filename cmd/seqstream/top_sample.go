@@ -15,7 +15,7 @@ import (
 type sample struct {
 	Time    time.Time `json:"time"`
 	Cluster string    `json:"cluster"`
-	// Healthy says that every node answers, and every shard has a leader and its replicas.
+	// Healthy says that every node is ready, and every shard has a leader and its replicas.
 	Healthy bool `json:"healthy"`
 	traffic
 	Nodes []nodeSample `json:"nodes"`
@@ -106,8 +106,9 @@ func (m *sampler) next(at time.Time, answers []answer) sample {
 			s.Cluster = labels["cluster_id"]
 		}
 	}
-	s.traffic, s.Shards, s.Groups = trafficOf(all...), m.shards(at, answers), groupsOf(answers)
-	s.Healthy = len(all) == len(answers) && len(s.Shards) > 0 && !slices.ContainsFunc(s.Shards, func(s shardSample) bool { return !s.isWell() })
+	s.traffic, s.Shards, s.Groups = trafficOf(all...), m.shards(at, answers), groupLags(answers)
+	s.Healthy = len(s.Shards) > 0 && !slices.ContainsFunc(s.Nodes, func(n nodeSample) bool { return !n.Ready }) &&
+		!slices.ContainsFunc(s.Shards, func(s shardSample) bool { return !s.isWell() })
 	m.last, m.previous = last, s
 	return s
 }
@@ -153,7 +154,7 @@ func (m *sampler) shards(at time.Time, answers []answer) (all []shardSample) {
 	return all
 }
 
-func groupsOf(answers []answer) (all []groupSample) {
+func groupLags(answers []answer) (all []groupSample) {
 	lags := make(map[[2]string]int64) // several nodes report a group that has no coordinator
 	for _, a := range answers {
 		for labels, lag := range a.each("seqstream_group_lag_records") {

@@ -169,7 +169,7 @@ func (v *topView) headlines(width int) section {
 func (v *topView) nodes(width int) section {
 	widths := []int{-4, -7, 5, 5, 8, 8, 8, 11}
 	title := joinCells(widths, "NODE", "STATE", "LEADS", "CONNS", "DISK", "MEMORY", "P99", "MUTATIONS/S")
-	nodes := troubleFirst(v.latest.Nodes, func(n nodeSample) bool { return n.Error == "" })
+	nodes := troubleFirst(v.latest.Nodes, func(n nodeSample) bool { return n.Ready })
 	return section{title, len(nodes), func(i int) screenRow {
 		n, id := nodes[i], strconv.Itoa(nodes[i].ID)
 		if n.Error != "" {
