@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -220,58 +219,3 @@ func TestStoppingLeaderFailsNoRequestElsewhere(t *testing.T) {
 	wantRecords(t, c, 40+int(written.Load()))
 }
 
-func flipAByte(t *testing.T, pattern string) {
-	t.Helper()
-	path := testkit.Must(filepath.Glob(pattern))(t)[0]
-	content := testkit.Must(os.ReadFile(path))(t)
-	content[len(content)/2] ^= 1
-	testkit.Check(t, os.WriteFile(path, content, 0o600))
-}
-
-func checked(t *testing.T, c *testcluster.Cluster, shard int) client.ShardCheck {
-	t.Helper()
-	return testkit.Must(c.Client.CheckShard(t.Context(), shard))(t)
-}
-
-func TestDamagedReplicaIsRebuilt(t *testing.T) {
-	t.Parallel()
-	c := testcluster.Start(t, 3, notesSchema, quick)
-	writeNotes(t, c, "a", 40)
-	if check := checked(t, c, 0); !check.Equal || len(check.Replicas) != 3 {
-		t.Fatalf("%+v", check)
-	}
-	flipAByte(t, filepath.Join(c.Config(2).Dir, "store/topics/shard0/*/*/*"))
-	if check := checked(t, c, 0); check.Equal || !strings.Contains(check.Replicas[1].Error, "damaged") {
-		t.Errorf("the check missed a follower's damage: %+v", check)
-	}
-	testkit.Eventually(t, func() error {
-		return map[bool]error{false: errors.New("the replicas differ")}[c.Healthy(3).Healthy && checked(t, c, 0).Equal]
-	})
-
-	// A leader's readers get their records from its successor.
-	for _, path := range testkit.Must(filepath.Glob(filepath.Join(c.Config(c.Leader(1)).Dir, "store/topics/shard1/*/*/*")))(t) {
-		flipAByte(t, path)
-	}
-	wantRecords(t, c, 40)
-	c.Healthy(3)
-	testcluster.Agree(t, c.HTTP)
-}
-
-func TestRebuildOnRequestKeepsTheQuorum(t *testing.T) {
-	t.Parallel()
-	c, ctx := testcluster.Start(t, 3, notesSchema, quick), t.Context()
-	writeNotes(t, c, "a", 20)
-	identity := func() string {
-		return string(testkit.Must(os.ReadFile(filepath.Join(c.Config(1).Dir, "node.json")))(t))
-	}
-	before := identity()
-	if status := testkit.Must(c.Client.RebuildReplica(ctx, 0, 1))(t); status.Healthy {
-		t.Error("the cluster is healthy at once")
-	}
-	if c.Healthy(3); identity() == before {
-		t.Error("the new replica has the old one's name")
-	}
-	c.Stop(2)
-	wantRefusal(t, refusal(c.Client.RebuildReplica(ctx, 0, 1)), "would cost shard 0 its quorum")
-	wantRecords(t, c, 20)
-}

@@ -30,6 +30,11 @@ func TestMain(m *testing.M) {
 }
 
 func buildAndRun(m *testing.M) int {
+	for _, variable := range os.Environ() { // they could lead a node or a command to a real cluster
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "SEQSTREAM_") {
+			_ = os.Unsetenv(name)
+		}
+	}
 	dir, err := os.MkdirTemp("", "seqstream-integration-")
 	if err != nil {
 		panic(err)

@@ -143,7 +143,7 @@ func (g *Group) followLeadership(observations <-chan raft.Observation) {
 		if _, leading := g.Leading(); !leading && g.raft.State() == raft.Leader {
 			_, _ = g.queue.push(nil) // if this is refused, or fails, retry comes round
 		}
-		if leader, term := g.Leader(); leader != known {
+		if leader, term := g.Leader(); leader != known && leader != (Member{}) {
 			known = leader
 			g.log.Info("leader changed", "leader", leader.Node, "term", term)
 		}
