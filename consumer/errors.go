@@ -21,8 +21,8 @@ type LostError struct {
 }
 
 func (e *LostError) Error() string {
-	return fmt.Sprintf("shard %d does not have the commits after %d: they have been trimmed, or the position is from another cluster; "+
-		`start anew from a snapshot, or accept the gap with "seqstream group reset --overrun"`, e.Shard, e.Position.Seq)
+	return fmt.Sprintf("shard %d does not have the commits after %d: they have been trimmed, or the position is from another cluster "+
+		`or from history that a restore lost; start anew from a snapshot, or accept the gap with "seqstream group reset"`, e.Shard, e.Position.Seq)
 }
 
 func (*LostError) Unwrap() error { return client.ErrCursorLost }

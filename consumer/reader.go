@@ -36,6 +36,8 @@ type reader struct {
 	kafka *kgo.Client
 	// next is the offset that must come next.
 	next int64
+	// sought says that no record has come since the last seek.
+	sought bool
 	// open is the commit that is being put together.
 	open Commit
 	// layouts says how each table's record keys split.
@@ -46,7 +48,7 @@ var errLost = errors.New("the position is outside the shard's history")
 
 func (r *reader) seek(offset int64) (err error) {
 	r.close()
-	r.next, r.open, r.layouts = offset, Commit{}, make(map[string]schema.Table)
+	r.next, r.sought, r.open, r.layouts = offset, true, Commit{}, make(map[string]schema.Table)
 	r.kafka, err = r.dial(kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{catalog.ChangesTopic: {int32(r.shard): kgo.NewOffset().At(offset)}}))
 	return err
@@ -64,7 +66,15 @@ func (r *reader) poll(ctx, wait context.Context) (commits []Commit, _ error) {
 	fetches := r.kafka.PollFetches(wait)
 	for record := range fetches.RecordsAll() {
 		place, total := rowOf(record)
-		switch {
+		// A restore leaves a gap between two commits. To tell that from a jump of the Kafka
+		// client's, the node is asked for this very offset, which it refuses if there is more to it.
+		if record.Offset > r.next && r.open.Seq == 0 && place == 1 {
+			if !r.sought {
+				return commits, r.seek(r.next)
+			}
+			r.next = record.Offset
+		}
+		switch r.sought = false; {
 		case record.Offset != r.next || total == 0:
 			return nil, fmt.Errorf("shard %d gave offset %d, where a record of a commit was due at %d", r.shard, record.Offset, r.next)
 		case r.open.Seq == 0 && place > 1: // someone has moved the group into a commit

@@ -98,8 +98,13 @@ func codeOf(err error) int16 {
 
 // Log is a partition's record batches.
 type Log interface {
-	// Bounds returns the first offset, and the one that the next record will get.
+	// Bounds returns the first offset, and the one after the last record.
 	Bounds() (start, end int64)
+	// Next returns the offset that the next record will get. It is past the end from a
+	// restore until the first append.
+	Next() int64
+	// IsLost reports whether a reader at offset has read history that a restore lost.
+	IsLost(offset int64) bool
 	// Read returns whole batches, from the one that holds offset, with the bounds
 	// of the same moment. Only with atLeastOne may it exceed maxBytes.
 	Read(offset int64, maxBytes int, atLeastOne bool) (batches []byte, start, end int64, err error)

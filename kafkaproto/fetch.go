@@ -101,16 +101,17 @@ func (c *conn) read(ctx context.Context, f fetched, maxBytes int, atLeastOne boo
 		return c.readFailed(f.topic, ask.Partition, err)
 	}
 	f.out.RecordBatches, f.out.LogStartOffset, f.out.HighWatermark, f.out.LastStableOffset = batches, start, end, end
-	if ask.FetchOffset < start || ask.FetchOffset > end {
-		return c.outOfRange(f.topic)
+	if lost := p.IsLost(ask.FetchOffset); lost || ask.FetchOffset < start || ask.FetchOffset > end {
+		return c.outOfRange(f.topic, lost)
 	}
 	return 0
 }
 
-// outOfRange keeps a client from jumping over changes that it never saw.
-func (c *conn) outOfRange(ref TopicRef) int16 {
+// outOfRange keeps a client from jumping over changes that it never saw. From
+// history that a restore lost, it keeps a reader of an ordinary topic from that too.
+func (c *conn) outOfRange(ref TopicRef, lost bool) int16 {
 	topics := c.cluster.Topics()
-	if t := ref.In(topics); t != nil && (t.IsOrdinary() || topics.Catalog.Policy(t.ID).Resets) {
+	if t := ref.In(topics); t != nil && (t.IsOrdinary() && !lost || topics.Catalog.Policy(t.ID).Resets) {
 		return kerr.OffsetOutOfRange.Code
 	}
 	// aiokafka hands only this code to the application. It retries the others at once

@@ -175,10 +175,14 @@ func (c *conn) refuseOverruns(version int16, group string, topics []kmsg.OffsetF
 	}
 	for _, topic := range topics {
 		ref := TopicRef{Name: topic.Topic}
-		code := c.outOfRange(ref)
 		for i, committed := range topic.Partitions {
-			if p, err := c.cluster.Partition(ref, committed.Partition); err == nil && code != kerr.OffsetOutOfRange.Code {
-				if start, _ := p.Bounds(); committed.Offset >= 0 && committed.Offset < start {
+			p, err := c.cluster.Partition(ref, committed.Partition)
+			if err != nil {
+				continue
+			}
+			start, _ := p.Bounds()
+			if lost := p.IsLost(committed.Offset); lost || committed.Offset >= 0 && committed.Offset < start {
+				if code := c.outOfRange(ref, lost); code != kerr.OffsetOutOfRange.Code {
 					topic.Partitions[i].ErrorCode = code
 				}
 			}

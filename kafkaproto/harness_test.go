@@ -105,6 +105,13 @@ func (p *fakePartition) Bounds() (start, end int64) {
 	return 0, p.end
 }
 
+func (p *fakePartition) Next() int64 {
+	_, end := p.Bounds()
+	return end
+}
+
+func (*fakePartition) IsLost(int64) bool { return false }
+
 func (p *fakePartition) Read(offset int64, maxBytes int, atLeastOne bool) (batches []byte, start, end int64, err error) {
 	start, end = p.Bounds()
 	for ; offset >= start && offset < end && (len(batches)+100 <= maxBytes || atLeastOne && batches == nil); offset++ {

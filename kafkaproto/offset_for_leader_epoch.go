@@ -2,7 +2,8 @@ package kafkaproto
 
 // OffsetForLeaderEpoch, versions 2 to 4. Consumers send it after a leader change
 // to see whether the log was cut behind them. It never is, but an answer of -1
-// would reset them and a low one would rewind them.
+// would reset them and a low one would rewind them. So the epoch before a restore ends
+// after the gap: a reader inside it is not moved, and its fetch then fails aloud.
 
 import (
 	"context"
@@ -29,7 +30,7 @@ func (c *conn) offsetForLeaderEpoch(ctx context.Context, req *kmsg.OffsetForLead
 // endOf returns the highest epoch at or below the one asked for, and where the
 // next one starts.
 func (p led) endOf(asked int32) (found int32, end int64) {
-	_, end = p.Bounds() // first, so that a later epoch's records are either listed or beyond it
+	end = p.Next() // first, so that a later epoch's records are either listed or beyond it
 	found = asked
 	for epoch, start := range p.Epochs {
 		if epoch > asked {

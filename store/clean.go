@@ -29,11 +29,11 @@ func (s *Shard) Clean(nowMillis int64, propose func(command.Command) error) erro
 			continue
 		}
 		var err error
-		if offset := expiredBelow(t, log.Segments(), nowMillis); offset > 0 {
+		if offset := expiredBelow(t, log.Segments(), nowMillis, held.restoredAt); offset > 0 {
 			err = propose(&command.Trim{Log: id, Offset: offset})
 		}
 		if err == nil && t.Compacts() {
-			err = (&compaction{topic: t, id: id, log: log, now: nowMillis, below: math.MaxInt64}).run(propose)
+			err = (&compaction{topic: t, id: id, log: log, now: nowMillis, restoredAt: held.restoredAt, below: math.MaxInt64}).run(propose)
 		}
 		if err != nil && !errors.Is(err, os.ErrNotExist) { // as when the topic has just gone
 			return s.failIfDamaged(err)
@@ -44,12 +44,12 @@ func (s *Shard) Clean(nowMillis int64, propose func(command.Command) error) erro
 
 // expiredBelow returns the offset that retention trims to, or 0. A segment's age
 // counts from its last append too, so that records with old times, or with none,
-// are not gone before anyone has read them.
-func expiredBelow(t *topic.Topic, segments []partlog.Segment, now int64) (offset int64) {
+// are not gone before anyone has read them. For the same reason it counts from a restore.
+func expiredBelow(t *topic.Topic, segments []partlog.Segment, now, restoredAt int64) (offset int64) {
 	maxAge, maxBytes, left := t.Number("retention.ms"), t.Number("retention.bytes"), sizeOf(segments)
 	for _, s := range segments {
 		left -= s.Size
-		if tooOld, tooMuch := maxAge >= 0 && now-max(s.MaxTime, s.LastAppend) > maxAge, maxBytes >= 0 && left >= maxBytes; !t.Expires() || !tooOld && !tooMuch {
+		if tooOld, tooMuch := maxAge >= 0 && now-max(s.MaxTime, s.LastAppend, restoredAt) > maxAge, maxBytes >= 0 && left >= maxBytes; !t.Expires() || !tooOld && !tooMuch {
 			break
 		}
 		offset = s.Next
@@ -77,6 +77,8 @@ type compaction struct {
 	id    command.Log
 	log   *partlog.Log
 	now   int64
+	// restoredAt is when tombstones began to age anew.
+	restoredAt int64
 	// below is the first offset that must be left alone.
 	below int64
 	guard command.Guard
@@ -139,7 +141,7 @@ func (c *compaction) due() []partlog.Segment {
 // tombstonesHaveExpired counts from when compaction first met them: a reader that
 // began before then may hold what they delete.
 func (c *compaction) tombstonesHaveExpired(s partlog.Segment) bool {
-	return s.Tombstones.To != 0 && c.now-s.Tombstones.To > c.topic.Number("delete.retention.ms")
+	return s.Tombstones.To != 0 && c.now-max(s.Tombstones.To, c.restoredAt) > c.topic.Number("delete.retention.ms")
 }
 
 func (c *compaction) scan(s partlog.Segment, visit func(batch.Batch) error) error {

@@ -37,7 +37,10 @@ func (m *mutation) commit() (seq.Seq, *api.Error) {
 			published++
 		}
 	}
-	commit := min(m.before.LastSeq+seq.Seq(published), draftSeq)
+	commit := m.before.LastSeq
+	if published > 0 {
+		commit = min(max(commit, seq.Seq(m.before.Gaps.Floor()))+seq.Seq(published), draftSeq)
+	}
 	m.fx.state.LastSeq, m.fx.state.LastTs = commit, m.ts
 
 	var unstored kv.Cost // what counts against the limit beside the writes

@@ -26,11 +26,13 @@ type ChangesRequest struct {
 func (s *Shard) Changes(req ChangesRequest) (api.Changes, error) {
 	return read(s, func(r reader) (api.Changes, error) {
 		table, err := r.table(req.Table)
-		switch {
+		switch gap, lost := r.state.Gaps.Around(int64(req.After)); {
 		case err != nil:
 			return api.Changes{}, err
 		case !table.CommitOrdered:
 			return api.Changes{}, errNotCommitOrdered(table)
+		case lost:
+			return api.Changes{}, errLostCursor(gap)
 		case req.After > r.state.LastSeq:
 			return api.Changes{}, api.Errorf(api.CursorLost, "the cursor is %d, but shard %d has only reached %d; is it from another shard or cluster?", req.After, s.id, r.state.LastSeq)
 		}

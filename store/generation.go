@@ -82,7 +82,12 @@ func (g generation) logDir(id command.Log) string {
 func (g generation) openLogs(view *kv.View, s *state) (logs, error) {
 	opened, dirs := make(logs), make(map[string]bool)
 	for _, id := range s.logs(g.shard) {
-		start := codec.NewReader(view.Get(logStartKey(id))).Int()
+		start := s.Gaps.Floor()
+		if stored := view.Get(logStartKey(id)); stored != "" {
+			start = codec.NewReader(stored).Int()
+		}
+		gaps, err := partlog.DecodeGaps(view.Get(logGapsKey(id)))
+		view.Fail(logGapsKey(id), err)
 		segments, err := storedSegments(view, id)
 		if err == nil {
 			opened[id], err = partlog.Open(g.logDir(id), start, segments)
@@ -90,6 +95,7 @@ func (g generation) openLogs(view *kv.View, s *state) (logs, error) {
 		if err != nil {
 			return nil, err
 		}
+		opened[id].SetGaps(gaps)
 		dirs[g.logDir(id)] = true
 	}
 	return opened, removeExcept(g.dir, dirs)

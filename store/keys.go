@@ -19,6 +19,7 @@ import (
 //	  p                        the catalog of the change in progress
 //	  k topic                  an ordinary topic
 //	  l topic partition b      the first offset of a log that has been trimmed
+//	  l topic partition g      the gaps that restores have left in a log
 //	  l topic partition s base a segment of a log
 //	  g ...                    consumer groups
 //	  t table r ref            a row; a ref is its shard key and its id
@@ -68,6 +69,7 @@ func logPrefix(id command.Log) string {
 	return topicLogsPrefix(id.Topic) + uint32Key(uint32(id.Partition))
 }
 func logStartKey(id command.Log) string   { return logPrefix(id) + "b" }
+func logGapsKey(id command.Log) string    { return logPrefix(id) + "g" }
 func segmentPrefix(id command.Log) string { return logPrefix(id) + "s" }
 
 func segmentKey(id command.Log, base int64) string { return segmentPrefix(id) + int64Key(base) }

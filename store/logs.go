@@ -40,7 +40,7 @@ func (s *Shard) changeLogs(next *state) (err error) {
 		if kept[id] = s.logs[id]; kept[id] != nil {
 			continue
 		}
-		if kept[id], err = partlog.Open(s.generation.logDir(id), 0, nil); err != nil {
+		if kept[id], err = partlog.Open(s.generation.logDir(id), next.Gaps.Floor(), nil); err != nil {
 			return err
 		}
 	}

@@ -29,8 +29,17 @@ func (s *Shard) Holds(p Partition) bool {
 // Epoch returns the Kafka leader epoch of a Raft term.
 func Epoch(term uint64) int32 { return int32(term) }
 
-// Bounds returns the first offset, and the one that the next record will get.
+// Bounds returns the first offset, and the one after the last record.
 func (p Partition) Bounds() (start, end int64) { return p.log.Bounds() }
+
+// Next returns the offset that the next record will get.
+func (p Partition) Next() int64 { return p.log.Next() }
+
+// IsLost reports whether a reader at offset has read history that a restore lost.
+func (p Partition) IsLost(offset int64) bool {
+	_, lost := p.log.Gaps().Around(offset)
+	return lost
+}
 
 // Read returns whole record batches, from the one that holds offset, with the
 // bounds that held at the same moment. It stays within maxBytes, except that

@@ -35,8 +35,8 @@ func (e evaluator) produce(c *command.Produce) command.Outcome {
 	if log == nil {
 		return logHasChanged()
 	}
-	var outcome command.Outcome
-	if _, outcome.Offset = log.Bounds(); e.before.topics.ByID[c.Topic].Config("message.timestamp.type") == "LogAppendTime" {
+	outcome := command.Outcome{Offset: log.Next()}
+	if e.before.topics.ByID[c.Topic].Config("message.timestamp.type") == "LogAppendTime" {
 		outcome.Ts = e.before.Clock
 		b.SetAppendTime(e.before.clockMillis())
 	}

@@ -39,6 +39,11 @@ func (req *QueryRequest) run(r reader) (QueryResult, error) {
 	if bad != nil {
 		return QueryResult{}, bad
 	}
+	for _, gap := range r.state.Gaps {
+		if q.GoesOnBetween(gap.From, gap.To) {
+			return QueryResult{}, errLostCursor(gap)
+		}
+	}
 	plans, budget, touched := q.Plans(table.Searchable()), limits.ScanRows, r.view.Touched
 	if len(plans) > 1 {
 		budget = firstBudget

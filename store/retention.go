@@ -25,17 +25,20 @@ type aging struct {
 	id  command.Log
 	log *partlog.Log
 	now int64
+	// restoredAt is when retention and holds began anew, so that an old backup is not
+	// trimmed before its readers are back. MaxMillis is a deadline, and takes no notice.
+	restoredAt int64
 	// whole holds the segments that compaction has not touched, and expired the
 	// first of them, which are past the retention.
 	whole, expired []partlog.Segment
 }
 
 func (p *published) aging(id catalog.ID, now int64) *aging {
-	a := &aging{Policy: p.Catalog.Policy(id), id: command.Log{Topic: id}, now: now}
+	a := &aging{Policy: p.Catalog.Policy(id), id: command.Log{Topic: id}, now: now, restoredAt: p.restoredAt}
 	a.log = p.logs[a.id]
 	a.whole = slices.DeleteFunc(a.log.Segments(), func(s partlog.Segment) bool { return a.Compact && s.Revision > 0 })
 	a.expired = a.whole
-	if young := slices.IndexFunc(a.whole, func(s partlog.Segment) bool { return now-s.LastAppend <= a.KeepMillis }); young >= 0 {
+	if young := slices.IndexFunc(a.whole, func(s partlog.Segment) bool { return now <= a.keptUntil(s) }); young >= 0 {
 		a.expired = a.whole[:young]
 	}
 	return a
@@ -60,7 +63,11 @@ func (a *aging) forced() (offset int64) {
 	return offset
 }
 
-func (a *aging) hasLapsed(h topic.Hold) bool { return a.now-h.IdleSince > a.HoldMillis }
+func (a *aging) keptUntil(s partlog.Segment) int64 {
+	return max(s.LastAppend, a.restoredAt) + a.KeepMillis
+}
+func (a *aging) heldUntil(h topic.Hold) int64 { return max(h.IdleSince, a.restoredAt) + a.HoldMillis }
+func (a *aging) hasLapsed(h topic.Hold) bool  { return a.now > a.heldUntil(h) }
 
 // released returns the offset below which nothing need be kept, or 0.
 func (a *aging) released(holds []topic.Hold) (offset int64) {
@@ -146,13 +153,14 @@ func (a *aging) margin(name string, h topic.Hold) api.Hold {
 	next := slices.IndexFunc(a.whole, func(s partlog.Segment) bool { return s.Next > h.Offset })
 	if next >= 0 {
 		s := a.whole[next]
-		if at := min(s.FirstAppend+a.MaxMillis, max(s.LastAppend+a.KeepMillis, h.IdleSince+a.HoldMillis)); at < catalog.Never {
+		if at := min(s.FirstAppend+a.MaxMillis, max(a.keptUntil(s), a.heldUntil(h))); at < catalog.Never {
 			m.LostInMillis = new(max(at-a.now, 0))
 		}
 		m.HeldBytes = sizeOf(a.expired[min(next, len(a.expired)):])
 	}
+	_, lost := a.log.Gaps().Around(h.Offset)
 	switch start, _ := a.log.Bounds(); {
-	case h.Offset >= 0 && h.Offset < start:
+	case lost || h.Offset >= 0 && h.Offset < start:
 		m.State, m.LostInMillis = "overrun", new(int64(0))
 	case a.hasLapsed(h):
 		m.State, m.HeldBytes = "lapsed", 0

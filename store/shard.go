@@ -65,8 +65,9 @@ type Status struct {
 // published is what can be read without waiting for apply.
 type published struct {
 	Status
-	logs   logs
-	fences uint64
+	logs       logs
+	fences     uint64
+	restoredAt int64
 }
 
 // OpenShard recovers a shard to its last checkpoint, or creates it.
@@ -106,7 +107,7 @@ func (s *Shard) load(g generation) error {
 
 func (s *Shard) publish() {
 	st := &s.state
-	s.published.Store(&published{Status{st.Position, st.LastSeq, st.LastTs, st.active, st.pending, st.Change, st.topics, st.Roster}, s.logs, st.Fences})
+	s.published.Store(&published{Status{st.Position, st.LastSeq, st.LastTs, st.active, st.pending, st.Change, st.topics, st.Roster}, s.logs, st.Fences, st.RestoredAt})
 }
 
 // Status never waits.

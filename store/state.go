@@ -9,6 +9,7 @@ import (
 	"example.com/seqstream/internal/topic"
 	"example.com/seqstream/seq"
 	"example.com/seqstream/store/internal/kv"
+	"example.com/seqstream/store/internal/partlog"
 )
 
 // Position is a place in a shard's Raft log.
@@ -69,6 +70,11 @@ type state struct {
 	TopicsRevision uint64 `json:"topicsRevision"`
 	TopicsCreated  uint32 `json:"topicsCreated"`
 	Roster         Roster `json:"roster,omitzero"`
+	// Gaps are those of the sequence, and RestoredAt is when the last was opened, in
+	// milliseconds. A log that is made later starts at their floor, in case the lost
+	// cluster had one of its name.
+	Gaps       partlog.Gaps `json:"gaps,omitzero"`
+	RestoredAt int64        `json:"restoredAt,omitzero"`
 
 	// The catalogs and the topics have keys of their own, since they are large and seldom
 	// change. pending is nil unless a change is in progress.

@@ -118,17 +118,25 @@ func (e evaluator) trim(c *command.Trim) command.Outcome {
 		return logHasChanged()
 	}
 	start, end := log.Bounds()
-	offset := min(max(c.Offset, start), end)
+	goal := min(c.Offset, end)
+	if gap, inside := log.Gaps().Around(goal); inside { // the start must be a place to read from
+		goal = gap.From
+	}
+	offset := max(goal, start)
 	dropped := log.Below(offset)
 	if len(dropped) > maxDroppedSegments {
 		dropped = dropped[:maxDroppedSegments]
 		offset = dropped[len(dropped)-1].Next
 	}
+	e.fx.set(logStartKey(c.Log), encodeOffset(offset))
+	e.retire(c.Log, dropped, func() error { return log.Trim(offset) })
+	return command.Outcome{Offset: offset, More: offset < goal}
+}
+
+func encodeOffset(offset int64) string {
 	var w codec.Writer
 	w.Int(offset)
-	e.fx.set(logStartKey(c.Log), string(w))
-	e.retire(c.Log, dropped, func() error { return log.Trim(offset) })
-	return command.Outcome{Offset: offset, More: offset < min(c.Offset, end)}
+	return string(w)
 }
 
 func (e evaluator) compact(c *command.Compact) command.Outcome {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"example.com/seqstream/internal/catalog"
 )
@@ -36,9 +37,16 @@ func Configs(p catalog.Policy) map[string]string {
 	return map[string]string{retentionMs: keep}
 }
 
+// Lineage returns the part of a cluster's id that a restore keeps. Topics' ids go by it,
+// so that clients which outlive the restore find the topics that they knew.
+func Lineage(cluster string) string {
+	lineage, _, _ := strings.Cut(cluster, "-")
+	return lineage
+}
+
 // NewDirectory lists the change topics of c, and the ordinary ones of r.
 func NewDirectory(cluster string, shards int, c *catalog.Catalog, r *Registry) *Directory {
-	hash := sha256.Sum256([]byte(cluster))
+	hash := sha256.Sum256([]byte(Lineage(cluster)))
 	hash[0] = hash[0]>>1 | 1 // never zero, nor a leading dash in Kafka's base64
 	d := &Directory{c, r, make(map[string]*Topic), make(map[catalog.ID]*Topic), [12]byte(hash[:12])}
 	d.byName[Offsets.Name] = Offsets

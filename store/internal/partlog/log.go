@@ -36,6 +36,7 @@ type Log struct {
 	// start may lie inside the first segment, or below it after a compaction.
 	start    int64
 	segments []Segment
+	gaps     Gaps
 	indexes  map[indexKey]*index
 }
 
@@ -90,9 +91,9 @@ type Roll struct{ Bytes, Millis int64 }
 // Append gives b the next offsets and writes it, at a time of the log's own
 // clock. It is visible to readers at once.
 func (l *Log) Append(b batch.Batch, epoch int32, nowMillis int64, roll Roll) error {
-	_, end := l.Bounds()
+	end := l.Next()
 	at, s := len(l.segments), Segment{Base: end, Next: end, MaxTime: -1, FirstAppend: nowMillis}
-	if at > 0 && l.segments[at-1].Size < roll.Bytes && nowMillis-l.segments[at-1].FirstAppend < roll.Millis {
+	if at > 0 && l.segments[at-1].Next == end && l.segments[at-1].Size < roll.Bytes && nowMillis-l.segments[at-1].FirstAppend < roll.Millis {
 		at--
 		s = l.segments[at]
 	} else if err := l.Close(); err != nil {

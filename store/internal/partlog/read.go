@@ -11,7 +11,7 @@ import (
 	"example.com/seqstream/internal/batch"
 )
 
-// Bounds returns the first offset, and the one that the next record will get.
+// Bounds returns the first offset, and the one after the last record.
 func (l *Log) Bounds() (start, end int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -40,11 +40,11 @@ func (l *Log) Segments() []Segment {
 // Read returns whole batches, from the one that holds offset, with the bounds
 // that held at the same moment. It stays within maxBytes, except that with
 // atLeastOne the first batch comes whatever its size. An offset outside the
-// bounds gives no batches.
+// bounds, or inside a gap, gives no batches.
 func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (batches []byte, start, end int64, err error) {
 	l.mu.Lock()
 	start, end = l.bounds()
-	if offset < start || offset >= end {
+	if _, lost := l.gaps.Around(offset); lost || offset < start || offset >= end {
 		l.mu.Unlock()
 		return nil, start, end, nil
 	}

@@ -1,0 +1,43 @@
+package store
+
+import (
+	"os"
+
+	"example.com/seqstream/internal/notify"
+)
+
+// Freeze pins all that the shard has applied, and applies no more until thaw is
+// called. Shards that are frozen at once give snapshots of one instant. It waits for
+// no sync, since the snapshot reads the sealed layers too.
+func (s *Shard) Freeze() (_ *Snapshot, thaw func(), _ error) {
+	s.applying.Lock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := s.failed()
+	if err == nil {
+		err = s.seal()
+	}
+	if err != nil {
+		s.applying.Unlock()
+		return nil, nil, s.Fail(err)
+	}
+	notify.Poke(s.wake)
+	s.pins++
+	return &Snapshot{shard: s, view: s.openView(s.active.Frozen()), generation: s.generation, state: s.state}, s.applying.Unlock, nil
+}
+
+// Verify reads all of the node's documents. A snapshot would not show a damaged
+// block of them, and just lack its keys.
+func (db *DB) Verify() error {
+	err := db.kv.Verify()
+	if err != nil {
+		db.options.OnFailure(err)
+	}
+	return err
+}
+
+// MayHold reports whether the shard has ever been opened here.
+func (db *DB) MayHold(shard int) bool {
+	_, err := os.Stat(db.shardDir(shard))
+	return !os.IsNotExist(err)
+}
