@@ -40,11 +40,13 @@ func (s *Shard) amend(change func(*state)) error {
 // offsets go on from the time in microseconds, which no partition outruns for long,
 // and which stays below 2^53. It returns the two ends of the sequence's gap.
 func (s *Shard) OpenGap(now time.Time) (from, to seq.Seq, err error) {
-	err = s.amend(func(st *state) {
-		floor := now.UnixMicro()
-		for _, log := range s.logs {
-			floor = max(floor, log.Next()+1)
+	floor := now.UnixMicro()
+	for _, log := range s.published.Load().logs {
+		if log.Next() >= floor {
+			return 0, 0, fmt.Errorf("this machine's clock says %s, which is before an earlier restore; set it right, since new sequence numbers go by it", now.UTC().Format(time.RFC3339))
 		}
+	}
+	err = s.amend(func(st *state) {
 		for id, log := range s.logs {
 			start, end := log.Bounds()
 			log.SetGaps(log.Gaps().With(partlog.Gap{From: end, To: floor}))

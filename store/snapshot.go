@@ -16,9 +16,11 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
+	"time"
 
 	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/codec"
+	"example.com/seqstream/seq"
 	"example.com/seqstream/store/internal/kv"
 	"example.com/seqstream/store/internal/partlog"
 )
@@ -53,6 +55,12 @@ func (s *Shard) Snapshot() (*Snapshot, error) {
 
 // Position returns the position of the pinned checkpoint.
 func (p *Snapshot) Position() Position { return p.state.Position }
+
+// CommitSeq returns its last commit.
+func (p *Snapshot) CommitSeq() seq.Seq { return p.state.LastSeq }
+
+// Time returns its log time.
+func (p *Snapshot) Time() time.Time { return p.state.Clock.Time().UTC() }
 
 // Close lets the checkpoint go.
 func (p *Snapshot) Close() error { return errors.Join(p.view.Close(), p.shard.removeObsolete(nil, -1)) }

@@ -1,0 +1,75 @@
+package datadir
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gofrs/flock"
+
+	"example.com/seqstream/internal/disk"
+	"example.com/seqstream/raftshard"
+)
+
+// OpenMember is Open for the directory of a node that belongs to a cluster. It makes none.
+func OpenMember(path string) (*Dir, error) {
+	if _, err := os.Stat(filepath.Join(path, identityName)); err != nil {
+		return nil, fmt.Errorf("%s is no data directory: %w", path, err)
+	}
+	d, err := Open(path, 0)
+	if err == nil && d.Charter() == nil {
+		return nil, errors.Join(fmt.Errorf("data directory %s has never been part of a cluster", path), d.Close())
+	}
+	return d, err
+}
+
+// Fill makes the directory of a node from nothing. fill writes the store and the Raft
+// log, and returns the charter. node.json comes last, and without it no node starts
+// from the rest. After a failure the directory is empty again.
+func Fill(path string, node int, fill func(*Dir) (*Charter, error)) error {
+	if _, err := vacant(path); err != nil {
+		return err
+	}
+	if err := disk.MakeDir(path); err != nil {
+		return fmt.Errorf("data directory: %w", err)
+	}
+	d := &Dir{path: path, lock: flock.New(filepath.Join(path, lockName)), self: raftshard.Member{Node: node, Incarnation: strings.ToLower(rand.Text()[:12])}}
+	if locked, err := d.lock.TryLock(); !locked {
+		return errors.Join(fmt.Errorf("data directory %s is in use by another seqstream process", path), err)
+	}
+	if _, err := vacant(path); err != nil { // someone came between
+		return errors.Join(err, d.Close())
+	}
+	charter, err := fill(d)
+	if err == nil {
+		err = d.SetCharter(charter)
+	}
+	if err != nil {
+		made, _ := vacant(path)
+		for _, name := range made { // node.json sorts first
+			err = errors.Join(err, os.RemoveAll(filepath.Join(path, name)))
+		}
+	}
+	return errors.Join(err, d.Close())
+}
+
+// vacant fails for a directory with anything in it, and says what that is.
+func vacant(path string) (names []string, _ error) {
+	entries, err := os.ReadDir(path)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, fmt.Errorf("data directory: %w", err)
+	}
+	for _, entry := range entries {
+		if !slices.Contains([]string{lockName, "lost+found"}, entry.Name()) {
+			names = append(names, entry.Name())
+		}
+	}
+	if len(names) > 0 {
+		return names, fmt.Errorf("%s is not empty: it has %q; restore into a new or an empty directory", path, names[0])
+	}
+	return nil, nil
+}

@@ -1,0 +1,120 @@
+package recovery
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"example.com/seqstream/broker/internal/datadir"
+	"example.com/seqstream/internal/backupfile"
+	"example.com/seqstream/internal/command"
+	"example.com/seqstream/internal/limits"
+	"example.com/seqstream/internal/route"
+	"example.com/seqstream/internal/topic"
+	"example.com/seqstream/seq"
+	"example.com/seqstream/store"
+)
+
+// Restore makes a backup into the directory of a new cluster's only node.
+type Restore struct {
+	Dir  string
+	Node int
+	Log  *slog.Logger
+	Now  func() time.Time
+
+	// Run sets these. Gaps is by data shard.
+	Cluster string
+	Gaps    []Gap
+}
+
+// Gap is the part of a sequence that is lost history. Neither end belongs to it.
+type Gap struct{ From, To seq.Seq }
+
+// Run leaves nothing behind if it fails.
+func (r *Restore) Run(backup io.Reader) error {
+	in, err := backupfile.NewReader(backup)
+	if err != nil {
+		return err
+	}
+	if now := r.Now(); now.Add(limits.ClockSkew).Before(in.TakenAt) {
+		return fmt.Errorf("this machine's clock says %s, which is before the backup was taken, at %s; set it right, since new sequence numbers go by it",
+			now.UTC().Format(time.RFC3339), in.TakenAt.UTC().Format(time.RFC3339))
+	}
+	// Peers name the whole id, so no survivor of the lost cluster can talk to this one.
+	r.Cluster = topic.Lineage(in.Cluster) + "-" + rand.Text()[:12]
+	return datadir.Fill(r.Dir, r.Node, func(dir *datadir.Dir) (*datadir.Charter, error) {
+		n, err := open(dir, r.Log)
+		if err != nil {
+			return nil, err
+		}
+		err = r.fill(n, in)
+		return &datadir.Charter{Cluster: r.Cluster, Shards: in.Shards, Founders: []datadir.Node{{Member: dir.Self()}}}, cmp.Or(err, n.close())
+	})
+}
+
+func (r *Restore) fill(n *node, in *backupfile.Reader) error {
+	err := in.Each(func(s backupfile.Shard) error {
+		if err := r.fillShard(n, in, s); err != nil {
+			return fmt.Errorf("restore %s: %w", nameOf(s.ID), err)
+		}
+		return nil
+	})
+	if err == nil {
+		err = store.Reconcile(n.shards)
+	}
+	for i := 0; err == nil && i < len(n.shards); i++ {
+		err = n.host.Refound(route.Meta+i, n.shards[i], r.Now())
+	}
+	return err
+}
+
+// fillShard applies doubtful entries after the gap. So none of their writes is lost, and
+// none takes a number that the lost nodes may have given to another.
+func (r *Restore) fillShard(n *node, in *backupfile.Reader, s backupfile.Shard) error {
+	shard, err := n.openShard(s.ID)
+	if err != nil {
+		return err
+	}
+	if err := shard.Install(in); err != nil {
+		return err
+	}
+	openGap := sync.OnceValue(func() error {
+		from, to, err := shard.OpenGap(r.Now())
+		if s.ID != route.Meta {
+			r.Gaps = append(r.Gaps, Gap{from, to})
+		}
+		return err
+	})
+	for range s.Entries {
+		raw, err := in.Entry()
+		if err == nil && raw.Doubtful {
+			err = openGap()
+		}
+		if err == nil {
+			err = apply(shard, raw)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return openGap()
+}
+
+func apply(shard *store.Shard, raw backupfile.Entry) error {
+	entry, err := command.DecodeEntry(raw.Data)
+	if err == nil {
+		_, err = shard.Apply(store.Entry{Index: raw.Index, Term: raw.Term, Entry: entry})
+	}
+	return err
+}
+
+func nameOf(shard int) string {
+	if shard == route.Meta {
+		return "the metadata group"
+	}
+	return fmt.Sprint("shard ", shard)
+}

@@ -1,0 +1,175 @@
+package recovery
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/seqstream/broker/internal/datadir"
+	"example.com/seqstream/internal/backupfile"
+	"example.com/seqstream/internal/command"
+	"example.com/seqstream/internal/route"
+	"example.com/seqstream/raftshard"
+	"example.com/seqstream/store"
+)
+
+// Salvage writes a backup of the most that stopped nodes know of each shard. It changes
+// their directories no more than a start would.
+func Salvage(out io.Writer, paths []string, log *slog.Logger) (err error) {
+	var survivors []*node
+	defer func() {
+		for _, n := range survivors {
+			err = cmp.Or(err, errors.Join(n.close(), n.dir.Close()))
+		}
+	}()
+	for _, path := range paths {
+		n, err := openSurvivor(path, log)
+		if err != nil {
+			return err
+		}
+		survivors = append(survivors, n)
+		if own, first := n.dir.Charter().Cluster, survivors[0].dir.Charter().Cluster; own != first {
+			return fmt.Errorf("%s is of cluster %s, but %s is of cluster %s", path, own, paths[0], first)
+		}
+		if err := n.db.Verify(); err != nil {
+			return fmt.Errorf("data directory %s is damaged: %w", path, err)
+		}
+	}
+	if len(survivors) == 0 {
+		return errors.New("name the data directory of at least one node")
+	}
+	return salvage(out, survivors)
+}
+
+func openSurvivor(path string, log *slog.Logger) (*node, error) {
+	dir, err := datadir.OpenMember(path)
+	if err != nil {
+		return nil, err
+	}
+	n, err := open(dir, log)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("data directory %s: %w", path, err), dir.Close())
+	}
+	return n, nil
+}
+
+func salvage(out io.Writer, survivors []*node) error {
+	charter := survivors[0].dir.Charter()
+	var found []*remains
+	var missing []string
+	for id := route.Meta; id < charter.Shards; id++ {
+		r, err := gather(survivors, id)
+		if err != nil {
+			return fmt.Errorf("%s: %w", nameOf(id), err)
+		}
+		if found = append(found, r); r.shard == nil {
+			missing = append(missing, nameOf(id))
+		}
+	}
+	if len(missing) > 0 {
+		return fmt.Errorf("no replica of %s is in these directories; add those of other nodes, or restore an earlier backup", strings.Join(missing, ", "))
+	}
+	w, err := backupfile.NewWriter(out, backupfile.Manifest{Cluster: charter.Cluster, Shards: charter.Shards, TakenAt: time.Now().UTC(), Salvaged: true})
+	if err != nil {
+		return err
+	}
+	for _, r := range found {
+		if err := r.write(w); err != nil {
+			return fmt.Errorf("%s: %w", nameOf(r.id), err)
+		}
+	}
+	return w.End()
+}
+
+// remains is the latest checkpoint of a shard, and the logs that lead on from it.
+type remains struct {
+	id int
+	// shard is nil if no replica is left. from is its node.
+	shard   *store.Shard
+	from    *node
+	holders []*node
+}
+
+func gather(survivors []*node, id int) (*remains, error) {
+	r := &remains{id: id}
+	for _, n := range survivors {
+		if !n.db.MayHold(id) {
+			continue
+		}
+		shard, err := n.openShard(id)
+		if err != nil {
+			return nil, err
+		}
+		if shard.Durable().Index == 0 && !n.host.HasLog(id) { // it was still waiting for its copy
+			continue
+		}
+		if r.holders = append(r.holders, n); r.shard == nil || isAhead(shard.Durable(), r.shard.Durable()) {
+			r.shard, r.from = shard, n
+		}
+	}
+	return r, nil
+}
+
+func isAhead(a, b store.Position) bool {
+	return cmp.Or(cmp.Compare(a.Index, b.Index), cmp.Compare(a.Done, b.Done)) > 0
+}
+
+// tail returns the log that would win an election, which has all that any knows to be committed.
+func (r *remains) tail() (best raftshard.Tail, _ error) {
+	var committed uint64
+	for _, n := range r.holders {
+		tail, err := n.host.Tail(r.id, r.shard.Durable())
+		if err != nil {
+			return best, fmt.Errorf("node %d: %w", n.dir.Self().Node, err)
+		}
+		if committed = max(committed, tail.Committed); cmp.Or(cmp.Compare(tail.LastTerm, best.LastTerm), cmp.Compare(tail.LastIndex, best.LastIndex)) > 0 {
+			best = tail
+		}
+	}
+	best.Committed = committed
+	return best, nil
+}
+
+func (r *remains) write(w backupfile.Writer) error {
+	tail, err := r.tail()
+	if err != nil {
+		return err
+	}
+	snapshot, err := r.shard.Snapshot()
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close() //nolint:errcheck // Send checks each read
+	header := backupfile.Shard{ID: r.id, Node: r.from.dir.Self().Node, CommitSeq: int64(snapshot.CommitSeq()), Entries: len(tail.Entries), AsOf: snapshot.Time()}
+	for _, raw := range tail.Entries {
+		entry, err := command.DecodeEntry(raw.Data)
+		if err != nil {
+			return fmt.Errorf("read Raft entry %d: %w", raw.Index, err)
+		}
+		// New numbers for what it read would make it fail, and it may have been acknowledged.
+		if header.AsOf = entry.Now.Time().UTC(); slices.ContainsFunc(entry.Commands, mayRestOnNumbers) {
+			tail.Committed = max(tail.Committed, raw.Index-1)
+		}
+	}
+	if err := w.Shard(header); err != nil {
+		return err
+	}
+	err = snapshot.Send(w)
+	for _, raw := range tail.Entries {
+		if err == nil {
+			err = w.Entry(backupfile.Entry{Index: raw.Index, Term: raw.Term, Doubtful: raw.Index > tail.Committed, Data: raw.Data})
+		}
+	}
+	return err
+}
+
+// mayRestOnNumbers reports whether c may depend on an earlier commit's _commitSeq or timestamp.
+func mayRestOnNumbers(c command.Command) bool {
+	m, ok := c.(*command.Mutation)
+	return ok && (len(m.Reads) > 0 || slices.ContainsFunc(m.Ops, func(op command.Op) bool { return op.If != "" }))
+}

@@ -1,0 +1,53 @@
+package raftshard
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"example.com/seqstream/internal/command"
+	"example.com/seqstream/internal/testkit"
+	"example.com/seqstream/store"
+)
+
+// verdicts says of each row that the node's log inserts whether that is sure to have committed.
+func (n *node) verdicts(after store.Position) (verdicts []string) {
+	t := n.trio.t
+	tail := testkit.Must(n.host.Tail(0, after))(t)
+	for _, raw := range tail.Entries {
+		for _, c := range testkit.Must(command.DecodeEntry(raw.Data))(t).Commands {
+			if m, ok := c.(*command.Mutation); ok {
+				verdicts = append(verdicts, fmt.Sprint(m.IdempotencyKey, " ", raw.Index <= tail.Committed))
+			}
+		}
+	}
+	return slices.Compact(verdicts)
+}
+
+func TestTailTellsWhatALostMajorityMayHaveReplaced(t *testing.T) {
+	t.Parallel()
+	c := newTrio(t)
+	leader, follower := c.leader(), c.follower()
+	checkpoint := leader.shard.Status().Position
+	c.commit(insert("a"))
+	c.commit(insert("b"))
+	c.converge(2)
+	if got, want := follower.verdicts(checkpoint), []string{"a true", "b true"}; !slices.Equal(got, want) {
+		t.Errorf("a follower, which makes a majority with its leader: got %q, want %q", got, want)
+	}
+
+	leader.cutOff()
+	leader.Submit(encode(insert("alone")))
+	testkit.Eventually(t, func() error {
+		return map[bool]error{true: errors.New("the entry is not in the log")}[len(leader.verdicts(checkpoint)) < 3]
+	})
+	if got, want := leader.verdicts(checkpoint), []string{"a true", "b false", "alone false"}; !slices.Equal(got, want) {
+		t.Errorf("a leader that was cut off: got %q, want %q", got, want)
+	}
+
+	c.commit(insert("instead"))
+	if got := leader.verdicts(c.leader().shard.Status().Position); got != nil {
+		t.Errorf("its log after a checkpoint of the majority's: got %q", got)
+	}
+}
