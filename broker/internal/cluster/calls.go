@@ -47,6 +47,7 @@ func (c *Cluster) handleCalls() {
 	admitCall.handle(c)
 	amendCall.handle(c)
 	membersCall.handle(c)
+	c.handleBackups()
 }
 
 // Propose commits encoded commands on a shard, in order and in one entry. After

@@ -70,6 +70,8 @@ type Cluster struct {
 	editing sync.Mutex
 	// changing is held to drive a schema change.
 	changing chan struct{}
+	// backupTurn is held to freeze the shards.
+	backupTurn chan struct{}
 
 	life    context.Context //nolint:containedctx // the node's lifetime, not a request's
 	end     context.CancelFunc
