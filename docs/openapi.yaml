@@ -295,6 +295,16 @@ paths:
                     type: array
                     items: {type: object, properties: {node: {type: integer}, digest: {type: string}, error: {type: string}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/backup:
+    get:
+      summary: Stream a backup of the whole cluster at one instant.
+      description: After a failure on the way, the connection is cut. Check the file with `seqstream backup verify`.
+      responses:
+        "200":
+          description: The backup.
+          content:
+            application/octet-stream: {}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/replicas:
     get:
       summary: Show this node's own replicas. Shard -1 is the metadata group.

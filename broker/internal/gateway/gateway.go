@@ -72,6 +72,7 @@ func (g *Gateway) routes() map[string]http.Handler {
 		"POST /v1/shards/{shard}/lead":        serve(g, (*request).lead),
 		"POST /v1/shards/{shard}/rebuild":     serve(g, (*request).rebuild),
 		"POST /v1/shards/{shard}/check":       serve(g, (*request).check),
+		"GET /v1/backup":                      serveStream(g, (*request).backup),
 		"GET /readyz":                         serve(g, (*request).ready),
 		"GET /healthz":                        http.HandlerFunc(alive),
 		"GET /metrics":                        g.metrics.handler(),
@@ -93,6 +94,17 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func serve[Reply any](g *Gateway, handle func(*request) (Reply, error)) http.Handler {
+	return serveStream(g, func(r *request, w http.ResponseWriter) error {
+		body, err := handle(r)
+		if err == nil {
+			reply(w, http.StatusOK, body)
+		}
+		return err
+	})
+}
+
+// serveStream is for a route that writes its own reply, unless it returns an error.
+func serveStream(g *Gateway, handle func(*request, http.ResponseWriter) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c := g.opened.Load()
 		if c == nil {
@@ -103,12 +115,9 @@ func serve[Reply any](g *Gateway, handle func(*request) (Reply, error)) http.Han
 			reply(w, http.StatusMisdirectedRequest, api.Failure{Error: api.Errorf(api.Unavailable, "this node is of cluster %s, not %.40s", c.ID(), meant)})
 			return
 		}
-		body, err := handle(&request{Gateway: g, Request: r, cluster: c})
-		if err != nil {
+		if err := handle(&request{Gateway: g, Request: r, cluster: c}, w); err != nil {
 			g.fail(w, r, err)
-			return
 		}
-		reply(w, http.StatusOK, body)
 	})
 }
 
