@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/seqstream/broker"
+	"example.com/seqstream/broker/internal/peer"
 	"example.com/seqstream/client"
 	"example.com/seqstream/internal/backupfile"
 	"example.com/seqstream/internal/testcluster"
@@ -166,6 +167,64 @@ func wantWholeChains(t *testing.T, c *testcluster.Cluster, rows map[string]clien
 	if linked != len(rows) {
 		t.Errorf("%d rows lack one that was acknowledged before them", len(rows)-linked)
 	}
+}
+
+func TestFrozenShardAcknowledgesNothingAndThawsByItself(t *testing.T) {
+	t.Parallel()
+	var address string
+	c := testcluster.Start(t, 1, memosSchema, func(config *broker.Config) { address, config.ElectionTimeout = config.Peers[1], 100*time.Millisecond })
+	ctx := testkit.Context(t)
+	leader := peer.Target{Name: "node 1 of cluster " + testkit.Must(c.Client.Cluster(ctx))(t).ID, Address: address}
+	conn := testkit.Must(peer.NewClient().Dial(ctx, leader, "backup/0"))(t)
+	defer conn.Close()
+	answers := backupfile.NewDecoder(conn)
+	step := func(name string) error {
+		testkit.Must(conn.Write([]byte(name[:1])))(t)
+		_, _, err := answers.Next()
+		return err
+	}
+	testkit.Check(t, step("freeze"))
+	writeMemo(t, c, "waits")
+	if err := step("thaw"); err == nil || !strings.Contains(err.Error(), "could not wait") {
+		t.Errorf("a write was acknowledged, and the shard still answered for its instant: %v", err)
+	}
+}
+
+func TestRestoredClusterGrows(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 2, notesSchema)
+	writeNotes(t, c, "before", 20)
+	ctx, config := testkit.Context(t), loneConfig(t)
+	testkit.Must(c.Client.DrainNode(ctx, 2))(t) // so that the backup has a roster of its own
+	config.ID, config.Peer = 2, testkit.Address(t)
+	testkit.Must(broker.Restore(ctx, bytes.NewReader(backUp(t, c)), config))(t)
+	var nodes []*broker.Node
+	var servers, brokers []string
+	for _, id := range []int{2, 1, 3} {
+		own := config
+		if id != 2 {
+			own = loneConfig(t)
+			own.ID, own.Join = id, []string{config.Peer}
+		}
+		node := testkit.Must(broker.Start(ctx, own))(t)
+		defer node.Close()
+		testkit.Check(t, node.Ready(ctx))
+		nodes, servers, brokers = append(nodes, node), append(servers, node.HTTPAddr()), append(brokers, node.KafkaAddr())
+	}
+	r := &testcluster.Cluster{Client: testkit.Must(client.New(client.Config{Servers: servers}))(t), Kafka: brokers[1:]}
+	defer r.Client.Close()
+	writeNotes(t, r, "during", 20)
+	testcluster.Agree(t, servers)
+	testkit.Eventually(t, func() error {
+		status, err := r.Client.Cluster(ctx)
+		if slices.ContainsFunc(status.Shards, func(s client.Shard) bool { return len(s.Replicas) < 3 }) || !status.Healthy {
+			return errors.Join(err, fmt.Errorf("the cluster is %+v", status))
+		}
+		return nil
+	})
+	testkit.Check(t, nodes[0].Close())
+	writeNotes(t, r, "after", 20)
+	wantRecords(t, r, 60)
 }
 
 func TestFailedRestoreLeavesNothing(t *testing.T) {

@@ -22,18 +22,17 @@ var (
 // last for 68 years of seconds.
 var termEra = time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// Refound makes a restored shard a new group, with this node as its only member. Terms
+// Refound makes a restored shard a new group, with self as its only member. Terms
 // are Kafka's leader epochs, so they go on from the time in seconds, which the lost
 // group's elections cannot have outrun for long.
-func (h *Host) Refound(id int, shard *store.Shard, now time.Time) error {
+func (h *Host) Refound(id int, self Member, shard *store.Shard, now time.Time) error {
 	term := max(uint64(max(now.Unix()-termEra.Unix(), 0)), shard.Status().Position.Term+1)
 	if term > math.MaxInt32-1<<24 {
 		return fmt.Errorf("the clock says %s, which leaves no leader epochs", now.UTC().Format(time.RFC3339))
 	}
-	if err := h.logs.Log(uint16(id+1)).SetUint64(currentTermKey, term); err != nil {
+	if err := h.log(id).SetUint64(currentTermKey, term); err != nil {
 		return err
 	}
-	self := h.options.Self
 	return shard.Refound(term, raft.EncodeConfiguration(raft.Configuration{Servers: []raft.Server{{Suffrage: raft.Voter, ID: self.id(), Address: self.address()}}}))
 }
 
@@ -53,14 +52,14 @@ type RawEntry struct {
 
 // HasLog reports whether the group has any entries here.
 func (h *Host) HasLog(id int) bool {
-	_, last := h.logs.Log(uint16(id + 1)).Bounds()
+	_, last := h.log(id).Bounds()
 	return last > 0
 }
 
 // Tail reads the log of a group that is not running, after a checkpoint of any of its
 // replicas. It is empty unless the log leads on from there.
-func (h *Host) Tail(id int, after store.Position) (Tail, error) {
-	log, membership := h.logs.Log(uint16(id+1)), after.Membership
+func (h *Host) Tail(id int, self Member, after store.Position) (Tail, error) {
+	log, membership := h.log(id), after.Membership
 	tail := Tail{LastTerm: after.Term, LastIndex: after.Index, Committed: after.Index}
 	first, last := log.Bounds()
 	if first > after.Index+1 {
@@ -79,7 +78,7 @@ func (h *Host) Tail(id int, after store.Position) (Tail, error) {
 			tail.add(RawEntry{index, entry.Term, entry.Data}, after)
 		}
 	}
-	if tail.LastIndex > after.Index && h.knowsOfMajority(log, tail.LastTerm, membership) {
+	if tail.LastIndex > after.Index && knowsOfMajority(self, log, tail.LastTerm, membership) {
 		tail.Committed = tail.LastIndex
 	}
 	return tail, nil
@@ -97,15 +96,15 @@ func (t *Tail) add(e RawEntry, after store.Position) {
 }
 
 // knowsOfMajority reports whether most voters stored the log's last entry during its own
-// term, which commits it. Its leader stored it first, and this node may be another.
-func (h *Host) knowsOfMajority(log raft.StableStore, term uint64, membership []byte) bool {
+// term, which commits it. Its leader stored it first, and self may be another.
+func knowsOfMajority(self Member, log raft.StableStore, term uint64, membership []byte) bool {
 	current, _ := log.GetUint64(currentTermKey) // a key that is missing reads as zero
 	votedIn, _ := log.GetUint64(lastVoteTermKey)
 	votedFor, _ := log.Get(lastVoteForKey)
 	if current != term || len(membership) == 0 {
 		return false
 	}
-	self, copies := h.options.Self, 1
+	copies := 1
 	voters := slices.DeleteFunc(raft.DecodeConfiguration(membership).Servers, func(s raft.Server) bool { return s.Suffrage != raft.Voter })
 	mayHaveLed := votedIn == term && raft.ServerAddress(votedFor) == self.address()
 	if !mayHaveLed && slices.ContainsFunc(voters, func(s raft.Server) bool { return s.ID == self.id() }) {

@@ -14,7 +14,7 @@ import (
 // verdicts says of each row that the node's log inserts whether that is sure to have committed.
 func (n *node) verdicts(after store.Position) (verdicts []string) {
 	t := n.trio.t
-	tail := testkit.Must(n.host.Tail(0, after))(t)
+	tail := testkit.Must(n.host.Tail(0, n.Member, after))(t)
 	for _, raw := range tail.Entries {
 		for _, c := range testkit.Must(command.DecodeEntry(raw.Data))(t).Commands {
 			if m, ok := c.(*command.Mutation); ok {

@@ -1,10 +1,6 @@
 package store
 
-import (
-	"os"
-
-	"example.com/seqstream/internal/notify"
-)
+import "example.com/seqstream/internal/notify"
 
 // Freeze pins all that the shard has applied, and applies no more until thaw is
 // called. Shards that are frozen at once give snapshots of one instant. It waits for
@@ -34,10 +30,4 @@ func (db *DB) Verify() error {
 		db.options.OnFailure(err)
 	}
 	return err
-}
-
-// MayHold reports whether the shard has ever been opened here.
-func (db *DB) MayHold(shard int) bool {
-	_, err := os.Stat(db.shardDir(shard))
-	return !os.IsNotExist(err)
 }

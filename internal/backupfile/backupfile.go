@@ -29,6 +29,8 @@ type Manifest struct {
 	Cluster string    `json:"cluster"`
 	Shards  int       `json:"shards"`
 	TakenAt time.Time `json:"takenAt"`
+	// Format is the command.Format that the snapshots and entries need.
+	Format int `json:"format"`
 	// Salvaged says that it was made from stopped nodes' directories, and so is not of one instant.
 	Salvaged bool `json:"salvaged"`
 }

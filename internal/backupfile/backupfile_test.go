@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/testkit"
 )
 
@@ -52,6 +53,9 @@ func TestNoChangeGoesUnnoticed(t *testing.T) {
 	refused(bytes.Replace(file, []byte("backup 1"), []byte("backup 12"), 1), "format 12, from a newer release")
 	refused(bytes.ReplaceAll(file, []byte("\n"), []byte("\r\n")), "copied as text")
 	refused([]byte("\x1f\x8b\x08"), "no seqstream backup")
+	var newer bytes.Buffer
+	testkit.Must(NewWriter(&newer, Manifest{Shards: 1, Format: command.Format + 1}))(t)
+	refused(newer.Bytes(), "from a newer release")
 	failed, _ := sample(t, func(w Writer) { w.Fail(errors.New("node 2 has gone")) })
 	refused(failed, "given up: node 2 has gone")
 }

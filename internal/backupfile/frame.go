@@ -37,6 +37,9 @@ const (
 	maxFrameBytes = 4 * limits.RequestBytes
 )
 
+// ErrCutShort reports frames that end too soon.
+var ErrCutShort = errors.New("the backup is cut short")
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Encoder writes frames. Each is its kind, its length and a checksum, and then its
@@ -111,7 +114,7 @@ func (d *Decoder) checked(length int) ([]byte, error) {
 	d.buffer = slices.Grow(d.buffer[:0], length+crc32.Size)[:length+crc32.Size]
 	n, err := io.ReadFull(d.in, d.buffer)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return nil, fmt.Errorf("the backup is cut short: it ends after %d bytes", d.offset+int64(n))
+		return nil, fmt.Errorf("%w: it ends after %d bytes", ErrCutShort, d.offset+int64(n))
 	} else if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"example.com/seqstream/internal/codec"
+	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/internal/route"
 )
@@ -34,6 +35,9 @@ func NewReader(in io.Reader) (*Reader, error) {
 	r.advance()
 	if err := r.takeJSON(KindManifest, &r.Manifest); err != nil {
 		return nil, err
+	}
+	if r.Format > command.Format {
+		return nil, fmt.Errorf("the backup holds data of format %d, from a newer release; this one reads %d", r.Format, command.Format)
 	}
 	if r.Shards < 1 || r.Shards > limits.Shards {
 		return nil, r.frames.damaged()

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/seqstream/broker/internal/peer"
+	"example.com/seqstream/broker/internal/roster"
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/backupfile"
 	"example.com/seqstream/internal/route"
@@ -47,7 +48,7 @@ func (c *Cluster) Backup(ctx context.Context) (_ *Backup, err error) {
 	for range cutAttempts {
 		b := &Backup{sources: make([]*source, c.Shards()-route.Meta)}
 		if err = c.cut(ctx, b.sources); err == nil {
-			b.manifest = backupfile.Manifest{Cluster: c.ID(), Shards: c.Shards(), TakenAt: c.Now().UTC()}
+			b.manifest = backupfile.Manifest{Cluster: c.ID(), Shards: c.Shards(), Format: c.roster().Format, TakenAt: c.Now().UTC()}
 			return b, nil
 		}
 		if b.Close(); api.Is(err, api.Unavailable) || ctx.Err() != nil { // it has waited for a leader already
@@ -116,8 +117,11 @@ func (s *source) take(step backupStep, snapshot io.Writer) error {
 			}
 		}
 	}
+	if errors.Is(err, backupfile.ErrCutShort) {
+		err = errors.New("the connection was lost")
+	}
 	if err != nil {
-		return fmt.Errorf("copy %s from node %d: %w", &shard{id: s.header.ID}, s.header.Node, err)
+		return fmt.Errorf("copy %s from node %d: %w", roster.GroupName(s.header.ID), s.header.Node, err)
 	}
 	return nil
 }

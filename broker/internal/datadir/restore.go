@@ -1,22 +1,19 @@
 package datadir
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/gofrs/flock"
 
 	"example.com/seqstream/internal/disk"
-	"example.com/seqstream/raftshard"
 )
 
-// OpenMember is Open for the directory of a node that belongs to a cluster. It makes none.
-func OpenMember(path string) (*Dir, error) {
+// OpenChartered is Open for the directory of a node that belongs to a cluster. It makes none.
+func OpenChartered(path string) (*Dir, error) {
 	if _, err := os.Stat(filepath.Join(path, identityName)); err != nil {
 		return nil, fmt.Errorf("%s is no data directory: %w", path, err)
 	}
@@ -37,7 +34,8 @@ func Fill(path string, node int, fill func(*Dir) (*Charter, error)) error {
 	if err := disk.MakeDir(path); err != nil {
 		return fmt.Errorf("data directory: %w", err)
 	}
-	d := &Dir{path: path, lock: flock.New(filepath.Join(path, lockName)), self: raftshard.Member{Node: node, Incarnation: strings.ToLower(rand.Text()[:12])}}
+	d := &Dir{path: path, lock: flock.New(filepath.Join(path, lockName))}
+	d.identity.Store(&Identity{Self: NewLife(node)})
 	if locked, err := d.lock.TryLock(); !locked {
 		return errors.Join(fmt.Errorf("data directory %s is in use by another seqstream process", path), err)
 	}

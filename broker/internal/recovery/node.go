@@ -26,7 +26,7 @@ func open(dir *datadir.Dir, log *slog.Logger) (n *node, err error) {
 	if n.db, err = store.Open(dir.StorePath(), store.Options{Log: log, OnFailure: ignore}); err != nil {
 		return nil, fmt.Errorf("open the store: %w", err)
 	}
-	if n.host, err = raftshard.OpenHost(dir.RaftPath(), raftshard.Options{Self: dir.Self(), Log: log, OnFailure: ignore}); err != nil {
+	if n.host, err = raftshard.OpenHost(dir.RaftPath(), raftshard.Options{Log: log, OnFailure: ignore}); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the Raft log: %w", err), n.db.Close())
 	}
 	return n, nil

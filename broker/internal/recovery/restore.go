@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/seqstream/broker/internal/datadir"
+	"example.com/seqstream/broker/internal/roster"
 	"example.com/seqstream/internal/backupfile"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/limits"
@@ -52,14 +53,14 @@ func (r *Restore) Run(backup io.Reader) error {
 			return nil, err
 		}
 		err = r.fill(n, in)
-		return &datadir.Charter{Cluster: r.Cluster, Shards: in.Shards, Founders: []datadir.Node{{Member: dir.Self()}}}, cmp.Or(err, n.close())
+		return &datadir.Charter{Cluster: r.Cluster, Shards: in.Shards, Founders: []roster.Node{{Member: dir.Self()}}}, cmp.Or(err, n.close())
 	})
 }
 
 func (r *Restore) fill(n *node, in *backupfile.Reader) error {
 	err := in.Each(func(s backupfile.Shard) error {
 		if err := r.fillShard(n, in, s); err != nil {
-			return fmt.Errorf("restore %s: %w", nameOf(s.ID), err)
+			return fmt.Errorf("restore %s: %w", roster.GroupName(s.ID), err)
 		}
 		return nil
 	})
@@ -67,7 +68,7 @@ func (r *Restore) fill(n *node, in *backupfile.Reader) error {
 		err = store.Reconcile(n.shards)
 	}
 	for i := 0; err == nil && i < len(n.shards); i++ {
-		err = n.host.Refound(route.Meta+i, n.shards[i], r.Now())
+		err = n.host.Refound(route.Meta+i, n.dir.Self(), n.shards[i], r.Now())
 	}
 	return err
 }
@@ -110,11 +111,4 @@ func apply(shard *store.Shard, raw backupfile.Entry) error {
 		_, err = shard.Apply(store.Entry{Index: raw.Index, Term: raw.Term, Entry: entry})
 	}
 	return err
-}
-
-func nameOf(shard int) string {
-	if shard == route.Meta {
-		return "the metadata group"
-	}
-	return fmt.Sprint("shard ", shard)
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/seqstream/broker/internal/datadir"
+	"example.com/seqstream/broker/internal/roster"
 	"example.com/seqstream/internal/backupfile"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/route"
@@ -36,6 +37,9 @@ func Salvage(out io.Writer, paths []string, log *slog.Logger) (err error) {
 		if own, first := n.dir.Charter().Cluster, survivors[0].dir.Charter().Cluster; own != first {
 			return fmt.Errorf("%s is of cluster %s, but %s is of cluster %s", path, own, paths[0], first)
 		}
+		if format := n.dir.Identity().Roster.Format; format > command.Format {
+			return fmt.Errorf("data directory %s has format %d, from a newer release; this one reads %d", path, format, command.Format)
+		}
 		if err := n.db.Verify(); err != nil {
 			return fmt.Errorf("data directory %s is damaged: %w", path, err)
 		}
@@ -47,7 +51,7 @@ func Salvage(out io.Writer, paths []string, log *slog.Logger) (err error) {
 }
 
 func openSurvivor(path string, log *slog.Logger) (*node, error) {
-	dir, err := datadir.OpenMember(path)
+	dir, err := datadir.OpenChartered(path)
 	if err != nil {
 		return nil, err
 	}
@@ -65,22 +69,22 @@ func salvage(out io.Writer, survivors []*node) error {
 	for id := route.Meta; id < charter.Shards; id++ {
 		r, err := gather(survivors, id)
 		if err != nil {
-			return fmt.Errorf("%s: %w", nameOf(id), err)
+			return fmt.Errorf("%s: %w", roster.GroupName(id), err)
 		}
 		if found = append(found, r); r.shard == nil {
-			missing = append(missing, nameOf(id))
+			missing = append(missing, roster.GroupName(id))
 		}
 	}
 	if len(missing) > 0 {
 		return fmt.Errorf("no replica of %s is in these directories; add those of other nodes, or restore an earlier backup", strings.Join(missing, ", "))
 	}
-	w, err := backupfile.NewWriter(out, backupfile.Manifest{Cluster: charter.Cluster, Shards: charter.Shards, TakenAt: time.Now().UTC(), Salvaged: true})
+	w, err := backupfile.NewWriter(out, backupfile.Manifest{Cluster: charter.Cluster, Shards: charter.Shards, Format: command.Format, TakenAt: time.Now().UTC(), Salvaged: true})
 	if err != nil {
 		return err
 	}
 	for _, r := range found {
 		if err := r.write(w); err != nil {
-			return fmt.Errorf("%s: %w", nameOf(r.id), err)
+			return fmt.Errorf("%s: %w", roster.GroupName(r.id), err)
 		}
 	}
 	return w.End()
@@ -98,7 +102,7 @@ type remains struct {
 func gather(survivors []*node, id int) (*remains, error) {
 	r := &remains{id: id}
 	for _, n := range survivors {
-		if !n.db.MayHold(id) {
+		if _, named := n.dir.Identity().Replicas[id]; !named {
 			continue
 		}
 		shard, err := n.openShard(id)
@@ -123,7 +127,7 @@ func isAhead(a, b store.Position) bool {
 func (r *remains) tail() (best raftshard.Tail, _ error) {
 	var committed uint64
 	for _, n := range r.holders {
-		tail, err := n.host.Tail(r.id, r.shard.Durable())
+		tail, err := n.host.Tail(r.id, n.dir.Identity().Replicas[r.id], r.shard.Durable())
 		if err != nil {
 			return best, fmt.Errorf("node %d: %w", n.dir.Self().Node, err)
 		}
