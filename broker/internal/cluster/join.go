@@ -55,11 +55,13 @@ func (o *Options) join(ctx context.Context) (_ Admission, obstacle error) {
 }
 
 // checkJoined catches a node that was first started alone, and so made a cluster
-// of its own. One that gets no answer starts all the same.
+// of its own, as a restore does too. One that gets no answer starts all the same.
 func (o *Options) checkJoined(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	for _, address := range o.Join {
+	strangers := maps.Clone(o.Peers)
+	maps.DeleteFunc(strangers, func(node int, _ string) bool { return o.Dir.Identity().Roster.Entry(node) != nil })
+	for _, address := range slices.AppendSeq(slices.Clone(o.Join), maps.Values(strangers)) {
 		id, err := peer.Call[string](ctx, o.Client, peer.Target{Name: anyMember, Address: address}, whichClusterCall, struct{}{})
 		if own := o.Dir.Charter().Cluster; err == nil && id != own {
 			return fmt.Errorf("this node is of cluster %s, and %s is of cluster %s; only an empty directory can join", own, address, id)
