@@ -227,6 +227,19 @@ func TestRestoredClusterGrows(t *testing.T) {
 	wantRecords(t, r, 60)
 }
 
+func TestBackupRestoredOnTwoPeersMakesNoTwoClusters(t *testing.T) {
+	t.Parallel()
+	backup, peers := backUp(t, testcluster.Start(t, 1, "")), map[int]string{1: testkit.Address(t), 2: testkit.Address(t)}
+	restored := func(id int) broker.Config {
+		config := loneConfig(t)
+		config.ID, config.Peer, config.Peers = id, peers[id], peers
+		testkit.Must(broker.Restore(t.Context(), bytes.NewReader(backup), config))(t)
+		return config
+	}
+	defer testkit.Must(broker.Start(t.Context(), restored(1)))(t).Close()
+	refusesToStart(t, restored(2), "only an empty directory can join")
+}
+
 func TestFailedRestoreLeavesNothing(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, 1, notesSchema)
