@@ -213,6 +213,7 @@ paths:
                         topic: {type: string}
                         partition: {type: integer}
                         offset: {type: integer, description: -1 if the group has yet to commit one.}
+                        lag: {type: integer, description: "The offsets from there to the end, less any that a restore passed over."}
                         state: {enum: [clear, holding, lapsed, overrun]}
                         heldBytes: {type: integer}
                         limitBytes: {type: integer}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -44,9 +45,11 @@ func TestRetentionAndHoldsBeginAnewWithARestore(t *testing.T) {
 	if got := r.offsets(log, 20); !slices.Equal(got, []int64{floor}) {
 		t.Errorf("a reader at the backup's end gets the offsets %d", got)
 	}
-	hold.Offset = 21
-	if margin := r.Margins([]topic.Hold{hold}, r.millis())[0]; margin.State != "overrun" {
-		t.Errorf("a hold in lost history is %s", margin.State)
+	for offset, want := range map[int64]string{20: "clear 1", 21: "overrun 1", floor + 1: "clear 0"} {
+		hold.Offset, hold.IdleSince = offset, r.millis()
+		if m := r.Margins([]topic.Hold{hold}, r.millis())[0]; fmt.Sprint(m.State, " ", m.Lag) != want {
+			t.Errorf("a hold at %d is %s with a lag of %d, want %s", offset, m.State, m.Lag, want)
+		}
 	}
 }
 

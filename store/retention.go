@@ -159,7 +159,8 @@ func (a *aging) margin(name string, h topic.Hold) api.Hold {
 		m.HeldBytes = sizeOf(a.expired[min(next, len(a.expired)):])
 	}
 	_, lost := a.log.Gaps().Around(h.Offset)
-	switch start, _ := a.log.Bounds(); {
+	start, end := a.log.Bounds()
+	switch m.Lag = a.log.Gaps().Count(max(h.Offset, start), end); {
 	case lost || h.Offset >= 0 && h.Offset < start:
 		m.State, m.LostInMillis = "overrun", new(int64(0))
 	case a.hasLapsed(h):

@@ -113,6 +113,8 @@ type Hold struct {
 	Partition int32  `json:"partition"`
 	// Offset is -1 if the group has yet to commit one.
 	Offset int64 `json:"offset"`
+	// Lag counts the offsets from there to the end, less any that a restore passed over.
+	Lag int64 `json:"lag"`
 	// State is clear, holding, lapsed or overrun.
 	State string `json:"state"`
 	// HeldBytes is what is past the retention and unread, and LimitBytes its bound.

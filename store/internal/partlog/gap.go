@@ -29,6 +29,15 @@ func (g Gaps) Around(position int64) (_ Gap, lost bool) {
 	return Gap{}, false
 }
 
+// Count returns how many offsets from from up to to are in no gap.
+func (g Gaps) Count(from, to int64) int64 {
+	count := max(to-from, 0)
+	for _, gap := range g {
+		count -= max(min(to, gap.To)-max(from, gap.From), 0)
+	}
+	return count
+}
+
 // Floor returns the lowest offset that may still be issued.
 func (g Gaps) Floor() int64 {
 	if len(g) == 0 {
