@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"example.com/seqstream/broker/internal/datadir"
@@ -94,5 +95,20 @@ func TestCondemnedNodeErasesItsDataOnlyOnceAdmitted(t *testing.T) {
 		t.Error("the old data is still there")
 	}
 	c.Stop(2)
+	wantRecords(t, c, 20)
+}
+
+func TestTwoRebuildsAtOnceLeaveAQuorum(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 3, notesSchema, quick)
+	writeNotes(t, c, "a", 20)
+	var orders sync.WaitGroup
+	for shard := range 4 {
+		for id := 1; id <= 3; id++ {
+			orders.Go(func() { _, _ = c.Client.RebuildReplica(t.Context(), shard, id) })
+		}
+	}
+	orders.Wait()
+	c.Healthy(3)
 	wantRecords(t, c, 20)
 }

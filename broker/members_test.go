@@ -219,3 +219,25 @@ func TestStoppingLeaderFailsNoRequestElsewhere(t *testing.T) {
 	wantRecords(t, c, 40+int(written.Load()))
 }
 
+func TestDrainEndsOnceTheSpareNodeIsBack(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 4, notesSchema, quick)
+	c.Stop(4)
+	c.Settle()
+	testkit.Must(c.Client.DrainNode(t.Context(), 1))(t)
+	c.Resume(4)
+	for _, shard := range c.Healthy(4).Shards {
+		if slices.Contains(shard.Replicas, 1) {
+			t.Errorf("shard %d is still on %v", shard.ID, shard.Replicas)
+		}
+	}
+}
+
+func TestFirstNodeFoundsNoSecondClusterAfterLosingItsDisk(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 3, "", quick)
+	c.Wipe(1)
+	alone := *c.Config(1)
+	alone.Peer, alone.Peers, alone.ElectionTimeout = c.PeerOf(1), nil, testkit.Patience
+	refusesToStart(t, alone, "expects its node 1 at this address")
+}

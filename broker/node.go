@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -92,7 +93,10 @@ func (n *Node) start(ctx context.Context, config Config) error {
 		ElectionTimeout: config.ElectionTimeout, IdempotencyWindow: config.IdempotencyWindow, WallClock: config.wallClock,
 	}
 	n.kafkaOptions = kafkaproto.Options{Log: config.Logger, AutoCreateTopics: config.AutoCreateTopics}
-	cluster.Greet(n.options)
+	if !strings.HasSuffix(config.Peer, ":0") { // no one can know a port that is picked now
+		n.options.ListenFor = 2 * config.ElectionTimeout
+	}
+	cluster.Greet(&n.options)
 	n.gateway = gateway.New(n.life, config.Logger)
 	n.gateway.Monitor().Directory(config.Dir)
 

@@ -25,6 +25,8 @@ func newTransport(g *Group, shard int) *transport {
 	s := &streams{group: g, shard: shard, accepted: make(chan net.Conn)}
 	return &transport{NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: s, Logger: g.raftLogger(), MaxPool: 2, Timeout: 10 * time.Second,
+		// No pipeline: its sender blocks for good once a follower has refused an entry.
+		MaxRPCsInFlight: 1,
 	}), streams: s, sending: make(map[Member]*metered)}
 }
 

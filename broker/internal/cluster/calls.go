@@ -47,6 +47,7 @@ func (c *Cluster) handleCalls() {
 	admitCall.handle(c)
 	amendCall.handle(c)
 	membersCall.handle(c)
+	orderRebuildCall.handle(c)
 	c.handleBackups()
 }
 

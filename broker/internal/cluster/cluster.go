@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"example.com/seqstream/broker/internal/datadir"
 	"example.com/seqstream/broker/internal/group"
 	"example.com/seqstream/broker/internal/peer"
@@ -44,6 +46,10 @@ type Options struct {
 	WallClock         func() time.Time
 	// Format is command.Format, except in tests.
 	Format int
+	// ListenFor is how long a new node that is alone waits to be polled by a cluster
+	// that it once belonged to, and sought has that cluster.
+	ListenFor time.Duration
+	sought    chan string
 }
 
 // Cluster is a running member.
@@ -60,8 +66,8 @@ type Cluster struct {
 	adopting sync.Mutex
 	// amending is held to change the roster.
 	amending sync.Mutex
-	// hasBeenReady and stopping are never cleared.
-	hasBeenReady, stopping atomic.Bool
+	// These are never cleared.
+	hasRefreshed, hasBeenReady, stopping atomic.Bool
 
 	directory                   atomic.Pointer[topic.Directory]
 	groups                      *group.Coordinator
@@ -96,6 +102,7 @@ func Start(options Options, admission Admission) (*Cluster, error) {
 	}
 	c.startGroups()
 	c.handleCalls()
+	c.workers.Go(c.refreshOnce)
 	c.every(c.pollEvery(), c.observe)
 	c.every(c.pollEvery(), c.tendRoster)
 	c.every(c.pollEvery(), c.tendReplicas)
@@ -164,11 +171,13 @@ func (c *Cluster) Close() (err error) {
 	c.end()
 	c.adopting.Unlock()
 	c.changingReplicas.Lock()
+	var groups errgroup.Group // all at once, or one might win an election meanwhile
 	for _, s := range c.shards() {
 		if s.group != nil {
-			err = errors.Join(err, s.group.Close())
+			groups.Go(s.group.Close)
 		}
 	}
+	err = groups.Wait()
 	c.changingReplicas.Unlock()
 	c.workers.Wait()
 	c.serving.Lock()

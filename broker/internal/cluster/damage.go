@@ -4,13 +4,16 @@ package cluster
 // committed without it. So a fault that every replica meets erases none of them.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"example.com/seqstream/broker/internal/peer"
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/route"
+	"example.com/seqstream/raftshard"
 	"example.com/seqstream/store"
 )
 
@@ -23,7 +26,7 @@ func (c *Cluster) storeFailed(err error) {
 		return
 	}
 	// The node cannot run without the metadata, and all its replicas share one Badger.
-	if _, damaged := errors.AsType[store.Damage](err); damaged && len(c.metaVoters()) >= fewestToMend {
+	if _, damaged := errors.AsType[store.Damage](err); damaged && !slices.ContainsFunc(c.shards(), func(s *shard) bool { return !c.canSpare(s) }) {
 		if failed := c.options.Dir.Condemn(err); failed == nil {
 			err = fmt.Errorf("%w; start the node again, and it rebuilds from its peers", err)
 		}
@@ -34,7 +37,7 @@ func (c *Cluster) storeFailed(err error) {
 // mendable reports whether err is damage to one replica, and if so has it rebuilt.
 func (c *Cluster) mendable(err error) bool {
 	damage, ok := errors.AsType[store.Damage](err)
-	if !ok || damage.Shard == route.Meta || len(c.roster().Placement(damage.Shard).Nodes) < fewestToMend {
+	if !ok || damage.Shard == route.Meta || !c.canSpare(c.shard(damage.Shard)) {
 		return false
 	}
 	c.options.Log.Warn("a replica is damaged, and will be rebuilt from its peers", "shard", damage.Shard, "error", err)
@@ -42,40 +45,53 @@ func (c *Cluster) mendable(err error) bool {
 	return true
 }
 
-// goesOnWithout reports whether a shard commits while this node runs no replica of it.
-func (c *Cluster) goesOnWithout(ctx context.Context, s *shard) bool {
-	_, err := membersCall.onLeader(ctx, c, s.id, struct{}{})
-	return err == nil
+// canSpare reports whether a group has a quorum without this node, as far as it knows.
+func (c *Cluster) canSpare(s *shard) bool {
+	if s.group == nil || len(s.group.Replicas()) == 0 {
+		return len(c.roster().Placement(s.id).Nodes) >= fewestToMend
+	}
+	voters := nodesOf(s.group.Replicas(), true)
+	return len(voters) >= fewestToMend || !slices.Contains(voters, c.options.Self.Node)
 }
 
 const rebuildCall = "rebuild"
 
+var orderRebuildCall = call[int, struct{}]{"orderRebuild", true, (*Cluster).serveOrderRebuild}
+
 // Rebuild has a node erase its replica of a data shard, and copy it anew.
 func (c *Cluster) Rebuild(ctx context.Context, shard, node int) error {
-	group, err := membersCall.onLeader(ctx, c, shard, struct{}{})
-	if err != nil {
-		return err
+	_, err := orderRebuildCall.onLeader(ctx, c, shard, node)
+	c.pollNow(ctx, []int{node})
+	return err
+}
+
+// serveOrderRebuild takes one order at a time, so that each sees what the last has stopped.
+func (c *Cluster) serveOrderRebuild(ctx context.Context, s *shard, node int) (none struct{}, _ error) {
+	s.ordering.Lock()
+	defer s.ordering.Unlock()
+	group, err := c.serveMembers(ctx, s, none)
+	if err != nil || s.damage.Load() != nil {
+		return none, cmp.Or(err, raftshard.ErrNotLeader)
 	}
-	if !hasMember(group.Members, c.reportOf(node).Replicas[shard].Member) || !c.isUp(node) {
-		return api.Errorf(api.ConditionFailed, "node %d runs no replica of shard %d; the nodes %v should", node, shard, nodesOf(group.Members, true))
+	c.pollNow(ctx, c.upNodes())
+	if said := c.reportOf(node); !said.runs(s.id) || !hasMember(group.Members, said.Replicas[s.id].Member) {
+		return none, api.Errorf(api.ConditionFailed, "node %d runs no replica of %s, whose voters are the nodes %v", node, s, nodesOf(group.Members, true))
 	}
-	c.pollNow(ctx, nodesOf(group.Members, true))
 	var voters, others int
 	for _, m := range group.Members {
 		if m.Voter {
-			if voters++; m.Node != node && c.runs(m.Member, shard) {
+			if voters++; m.Node != node && c.runs(m.Member, s.id) {
 				others++
 			}
 		}
 	}
 	if 2*others <= voters {
-		return api.Errorf(api.ConditionFailed, "that would cost shard %d its quorum: %d of its %d voters would be left running", shard, others, voters)
+		return none, api.Errorf(api.ConditionFailed, "that would cost %s its quorum: %d of its %d voters would be left running", s, others, voters)
 	}
-	if _, err = callNode(ctx, c, node, rebuildCall, shard, c.serveRebuild); errors.Is(err, peer.ErrNotServed) {
-		return api.Errorf(api.Unavailable, "node %d did not answer", node)
+	if _, err = callNode(ctx, c, node, rebuildCall, s.id, c.serveRebuild); err != nil {
+		return none, api.Errorf(api.Unavailable, "node %d did not answer", node)
 	}
-	c.pollNow(ctx, []int{node})
-	return err
+	return none, nil
 }
 
 func (c *Cluster) serveRebuild(_ context.Context, shard int) (none struct{}, _ error) {

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"example.com/seqstream/broker/internal/peer"
 	"example.com/seqstream/internal/catalog"
@@ -61,8 +62,16 @@ func (c *Cluster) Refresh(ctx context.Context) error {
 	latest, err := newsCall.onLeader(ctx, c, route.Meta, versions{known.Catalog.Version, known.Registry.Revision})
 	if err == nil {
 		c.learn(cmp.Or(latest.Catalog, known.Catalog), known.Registry.With(latest.Topics))
+		c.hasRefreshed.Store(true)
 	}
 	return err
+}
+
+// refreshOnce ends the time after a start in which the node may know of no topic at all.
+func (c *Cluster) refreshOnce() {
+	for !c.hasRefreshed.Load() && c.Refresh(c.life) != nil && c.life.Err() == nil {
+		time.Sleep(retryEvery)
+	}
 }
 
 func (*Cluster) serveNews(ctx context.Context, meta *shard, have versions) (latest news, err error) {

@@ -3,7 +3,7 @@ package cluster
 // A cluster is founded once. A node without a charter takes one from any peer
 // that has it. Only when every founder says that it has none does the lowest
 // write one. So an empty directory can join an existing cluster, but can never
-// found a second in its place.
+// found a second in its place. One that is told of no peers first listens for any.
 
 import (
 	"cmp"
@@ -14,6 +14,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"example.com/seqstream/broker/internal/datadir"
@@ -38,8 +39,18 @@ func strangerName(node int) string { return "node " + strconv.Itoa(node) }
 
 func (o *Options) peerIDs() []int { return slices.Sorted(maps.Keys(o.Peers)) }
 
-// Greet starts to answer nodes that look for their cluster.
-func Greet(o Options) {
+// Greet starts to answer nodes that look for their cluster. It comes before the
+// server does.
+func Greet(o *Options) {
+	o.sought = make(chan string, 1)
+	o.Server.Misdirected = func(recipient string) {
+		if cluster, ok := strings.CutPrefix(recipient, nodeNameIn("", o.Self.Node)); ok {
+			select {
+			case o.sought <- cluster:
+			default:
+			}
+		}
+	}
 	peer.Handle(o.Server, strangerName(o.Self.Node), helloCall, func(context.Context, struct{}) (greeting, error) {
 		return greeting{o.Self, o.Dir.Charter(), o.peerIDs()}, nil
 	})
@@ -62,7 +73,7 @@ func Form(ctx context.Context, o Options) (Admission, error) {
 	for retry := time.Tick(50 * time.Millisecond); ; {
 		admission, obstacle := o.seek(ctx)
 		if refusal, ok := errors.AsType[*api.Error](obstacle); ok && !refusal.Code.Passing() {
-			return admission, fmt.Errorf("cannot join the cluster: %s", refusal.Message)
+			return admission, errors.New(refusal.Message)
 		}
 		if obstacle == nil {
 			return admission, nil
@@ -81,6 +92,16 @@ func Form(ctx context.Context, o Options) (Admission, error) {
 func (o *Options) seek(ctx context.Context) (Admission, error) {
 	if len(o.Join) > 0 || o.Dir.Charter() != nil {
 		return o.join(ctx)
+	}
+	if len(o.Peers) == 0 {
+		select {
+		case cluster := <-o.sought:
+			return Admission{}, api.Errorf(api.Exists, "cluster %.40s expects its node %d at this address, so this empty directory founds no other; "+
+				"add --join with the peer address of one of its nodes", cluster, o.Self.Node)
+		case <-time.After(o.ListenFor):
+		case <-ctx.Done():
+			return Admission{}, ctx.Err()
+		}
 	}
 	charter, err := o.canvass(ctx)
 	if err == nil && !slices.ContainsFunc(charter.Founders, func(n roster.Node) bool { return n.Member == o.Self.Member }) {

@@ -30,6 +30,9 @@ func (c *Cluster) Ready() error {
 			return fmt.Errorf("the replica of %s is catching up", s)
 		}
 	}
+	if !c.hasRefreshed.Load() {
+		return errors.New("the node has yet to read the metadata")
+	}
 	c.hasBeenReady.Store(true)
 	return nil
 }
@@ -70,6 +73,9 @@ func (c *Cluster) Status(ctx context.Context) api.Cluster {
 		}
 		if said.up {
 			e.Node = said.Self
+		}
+		if said.up && slices.Contains(r.Missed, id) {
+			problem("node %d has yet to get its share", id)
 		}
 		if e.State == roster.Leaving {
 			problem("node %d is being removed", id)

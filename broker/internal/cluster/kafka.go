@@ -68,9 +68,12 @@ func (c *Cluster) placement(s *shard, brokers []kafkaproto.Broker) kafkaproto.Pl
 
 // Partition finds this node's replica of a partition.
 func (c *Cluster) Partition(ref kafkaproto.TopicRef, index int32) (kafkaproto.Partition, error) {
-	topics := c.Topics()
+	informed, topics := c.hasRefreshed.Load(), c.Topics()
 	t := ref.In(topics)
 	if t == nil || index < 0 || index >= t.Partitions {
+		if !informed {
+			return nil, raftshard.ErrNotLeader
+		}
 		for s := range c.led {
 			if own := s.store.Status(); own.Catalog.Version > topics.Catalog.Version || own.Topics.Revision > topics.Registry.Revision {
 				return nil, raftshard.ErrNotLeader // the node is about to hear of a change

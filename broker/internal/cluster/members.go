@@ -42,6 +42,15 @@ func (c *Cluster) serveMembers(ctx context.Context, s *shard, _ struct{}) (membe
 	return now, err
 }
 
+// commits reports whether a group has just done so.
+func (c *Cluster) commits(ctx context.Context, s *shard) bool {
+	if _, said := c.leaderReport(s); !said.Leading {
+		return false
+	}
+	_, err := membersCall.onLeader(ctx, c, s.id, struct{}{})
+	return err == nil
+}
+
 // groupOf describes a group that this node leads.
 func (c *Cluster) groupOf(s *shard) roster.Group {
 	g := roster.Group{Shard: s.id, Leader: s.self, Members: s.group.Replicas(), Seen: make(map[int]roster.Sighting)}

@@ -87,8 +87,10 @@ func (r *remote) where() string {
 }
 
 // nodeName is what a node answers to in any life of its directory.
-func (c *Cluster) nodeName(node int) string {
-	return fmt.Sprintf("node %d of cluster %s", node, c.ID())
+func (c *Cluster) nodeName(node int) string { return nodeNameIn(c.ID(), node) }
+
+func nodeNameIn(cluster string, node int) string {
+	return fmt.Sprintf("node %d of cluster %s", node, cluster)
 }
 
 func (c *Cluster) memberName(m raftshard.Member) string {

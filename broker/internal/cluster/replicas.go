@@ -36,6 +36,8 @@ type standing struct {
 	// damage is set while the replica is to be rebuilt.
 	damage        atomic.Pointer[error]
 	leaderChanges atomic.Uint64
+	// ordering is held by a leader to order a rebuild.
+	ordering sync.Mutex
 
 	mu    sync.Mutex
 	reign *reign
@@ -155,7 +157,7 @@ func (c *Cluster) eraseReplica(s *shard) error {
 func (c *Cluster) reclaim(s *shard) {
 	c.workers.Go(func() {
 		if err := c.db.Reclaim(s.id, c.life.Done()); err != nil {
-			c.options.OnFailure(err)
+			c.storeFailed(err)
 		}
 	})
 }
@@ -164,7 +166,7 @@ func (c *Cluster) reclaim(s *shard) {
 func (c *Cluster) tendReplicas(ctx context.Context) {
 	for _, s := range c.shards()[1:] {
 		if err := c.tendReplica(ctx, s); err != nil {
-			c.options.OnFailure(fmt.Errorf("change the replica of %s: %w", s, err))
+			c.storeFailed(fmt.Errorf("change the replica of %s: %w", s, err))
 		}
 	}
 }
@@ -175,7 +177,7 @@ func (c *Cluster) tendReplica(ctx context.Context, s *shard) error {
 	case damaged && s.group != nil:
 		return c.changeReplica(func() error { return c.stopReplica(s) })
 	case damaged:
-		if !said.Leading || !c.goesOnWithout(ctx, s) {
+		if !c.commits(ctx, s) { // without this replica, which has stopped
 			return nil
 		}
 		c.options.Log.Info("erasing the damaged replica", "shard", s.id)

@@ -79,6 +79,9 @@ func (c *Cluster) survey(ctx context.Context, group string) (map[int][]topic.Hol
 }
 
 func (c *Cluster) serveSurvey(ctx context.Context, s *shard, _ struct{}) ([]topic.Hold, error) {
+	if !c.hasRefreshed.Load() { // it would miss the subscribers of topics that it does not know
+		return nil, raftshard.ErrNotLeader
+	}
 	if holds, ok := c.groups.Holds(ctx, s.id); ok {
 		return holds, nil
 	}

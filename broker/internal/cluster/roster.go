@@ -99,10 +99,7 @@ func (c *Cluster) amend(ctx context.Context, meta *shard, edit func(roster.Draft
 	c.adoptStored(meta)
 	c.pollNow(ctx, c.upNodes())
 	before := c.roster()
-	draft := roster.Draft{Roster: before.Clone(), Up: c.isUp, HasLeader: func(shard int) bool {
-		_, said := c.leaderReport(c.shard(shard))
-		return said.Leading
-	}}
+	draft := roster.Draft{Roster: before.Clone(), Up: c.isUp, HasLeader: func(shard int) bool { return c.commits(ctx, c.shard(shard)) }}
 	if err := edit(draft); err != nil || reflect.DeepEqual(draft.Roster, before) {
 		return before, err
 	}
@@ -173,7 +170,7 @@ func (c *Cluster) tendRoster(ctx context.Context) {
 	if _, leading := meta.leading(); !leading {
 		return
 	}
-	if r := c.roster(); r.Format < c.commonFormat(r) || slices.ContainsFunc(r.Nodes, c.isOutdated) {
+	if r := c.roster(); r.Format < c.commonFormat(r) || slices.ContainsFunc(r.Nodes, c.isOutdated) || slices.ContainsFunc(r.Missed, c.isUp) {
 		_, _ = c.amend(ctx, meta, func(d roster.Draft) error { // or else in the next round
 			d.Format = max(d.Format, c.commonFormat(d.Roster))
 			for _, e := range d.Nodes {
@@ -181,6 +178,7 @@ func (c *Cluster) tendRoster(ctx context.Context) {
 					d.Update(c.reportOf(e.Member.Node).Self)
 				}
 			}
+			d.Revisit()
 			return nil
 		})
 	}

@@ -21,6 +21,9 @@ const maxCallBytes = 2 * limits.RequestBytes
 
 // Server routes requests by recipient and path. The zero value serves none.
 type Server struct {
+	// Misdirected, if set, hears of each request that has no route.
+	Misdirected func(recipient string)
+
 	mu     sync.RWMutex
 	routes map[route]http.HandlerFunc
 }
@@ -47,6 +50,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case recipient == "":
 		http.Error(w, "this is a seqstream peer port; clients use the HTTP or the Kafka port", http.StatusMisdirectedRequest)
 	default:
+		if s.Misdirected != nil {
+			s.Misdirected(recipient)
+		}
 		http.Error(w, fmt.Sprintf("the node there is not %s, or has not started yet", recipient), http.StatusMisdirectedRequest)
 	}
 }

@@ -11,7 +11,8 @@ import (
 // edit has failed, the draft is of no use.
 type Draft struct {
 	*Roster
-	Up        func(node int) bool
+	Up func(node int) bool
+	// HasLeader reports whether the group commits.
 	HasLeader func(shard int) bool
 }
 
@@ -26,10 +27,10 @@ func (d Draft) Admit(node Node) error {
 	case d.Nodes[at].Member == node.Member:
 	case d.Up(id):
 		return api.Errorf(api.Exists, "node %d is running at %s; give this one an id of its own", id, d.Nodes[at].Peer)
-	default: // the old life may yet come back, and be all that a shard lacks
-		for shard, p := range d.Shards {
-			if slices.Contains(p.Nodes, id) && !d.HasLeader(shard) {
-				return api.Errorf(api.Unavailable, "shard %d has no leader, so node %d cannot be rebuilt; a majority of the nodes %v must be up", shard, id, p.Nodes)
+	default: // the old life may be all that a shard lacks, even one that is placed elsewhere
+		for shard := range d.Shards {
+			if !d.HasLeader(shard) {
+				return api.Errorf(api.Unavailable, "shard %d has no leader, and may need the data that node %d had; it cannot be rebuilt until then", shard, id)
 			}
 		}
 	}
@@ -42,6 +43,13 @@ func (d Draft) Update(node Node) {
 	e := d.Entry(node.Node)
 	rezoned := e.Zone != node.Zone
 	if e.Node = node; rezoned {
+		d.plan(d.Up)
+	}
+}
+
+// Revisit plans again if a node that the last plan missed has come back.
+func (d Draft) Revisit() {
+	if slices.ContainsFunc(d.Missed, d.Up) {
 		d.plan(d.Up)
 	}
 }

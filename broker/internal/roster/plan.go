@@ -17,8 +17,12 @@ type planner struct {
 
 func (r *Roster) plan(up func(int) bool) {
 	p := planner{r, up, make(map[int]int), make(map[int]int), make(map[int]string)}
+	r.Missed = nil
 	for _, e := range r.Nodes {
-		p.zones[e.Member.Node] = e.Zone
+		id := e.Member.Node
+		if p.zones[id] = e.Zone; e.State == Active && !up(id) {
+			r.Missed = append(r.Missed, id)
+		}
 	}
 	for i := range p.Shards {
 		s := &p.Shards[i]

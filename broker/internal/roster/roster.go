@@ -56,6 +56,8 @@ type Roster struct {
 	// Nodes is in order of id.
 	Nodes  []Entry     `json:"nodes"`
 	Shards []Placement `json:"shards"`
+	// Missed holds the active nodes that were down when the shards were placed.
+	Missed []int `json:"missed,omitzero"`
 }
 
 // Founding returns revision 0, which is not stored. Each founder works it out and
@@ -78,7 +80,7 @@ func Founding(founders []Node, shards int) *Roster {
 
 // Clone returns a copy to edit.
 func (r *Roster) Clone() *Roster {
-	next := &Roster{r.Revision, r.Format, slices.Clone(r.Nodes), slices.Clone(r.Shards)}
+	next := &Roster{r.Revision, r.Format, slices.Clone(r.Nodes), slices.Clone(r.Shards), slices.Clone(r.Missed)}
 	for i := range next.Shards {
 		next.Shards[i].Nodes = slices.Clone(next.Shards[i].Nodes)
 	}

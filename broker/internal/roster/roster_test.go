@@ -87,8 +87,9 @@ func TestJoinMovesOnlyTheNewNodesShare(t *testing.T) {
 	}
 }
 
-func TestNodeIsNotReplacedWhileAShardNeedsIt(t *testing.T) {
-	d := Draft{Founding([]Node{nodeOf(1, ""), nodeOf(2, ""), nodeOf(3, "")}, 2), func(id int) bool { return id == 1 }, func(shard int) bool { return shard != 1 }}
+// Shard 1 is placed on the nodes 3 to 5, but may not have got there yet.
+func TestNodeIsNotReplacedWhileAShardMayNeedIt(t *testing.T) {
+	d := Draft{Founding([]Node{nodeOf(2, ""), nodeOf(3, ""), nodeOf(4, ""), nodeOf(5, "")}, 2), func(id int) bool { return id == 1 }, func(shard int) bool { return shard != 1 }}
 	if err := d.Admit(Node{Member: raftshard.Member{Node: 2, Incarnation: "b"}}); err == nil || !d.Lists(nodeOf(2, "").Member) {
 		t.Errorf("got %v, and %+v", err, d.Nodes)
 	}
