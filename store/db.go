@@ -70,17 +70,12 @@ func (db *DB) checkFormat() error {
 	}
 }
 
-// tend reclaims space and looks for damage: soon after a start, then daily.
+// tend looks for damage: soon after a start, then daily.
 func (db *DB) tend() {
-	collect, verify := time.Tick(5*time.Minute), time.After(time.Minute)
-	for {
+	for verify := time.After(time.Minute); ; {
 		select {
 		case <-db.stop:
 			return
-		case <-collect:
-			if err := db.kv.CollectGarbage(); err != nil {
-				db.options.Log.Warn("could not reclaim space", "error", err)
-			}
 		case <-verify:
 			if err := db.kv.Verify(); err != nil {
 				db.options.OnFailure(err)
@@ -89,6 +84,9 @@ func (db *DB) tend() {
 		}
 	}
 }
+
+// DocumentBytes returns about how much of the disk all but the topics take.
+func (db *DB) DocumentBytes() int64 { return db.kv.Size() }
 
 // Close must come after every shard is closed.
 func (db *DB) Close() error {

@@ -1,4 +1,5 @@
-// Package disk makes changes to files and directories survive a power loss.
+// Package disk makes changes to files and directories survive a power loss, and
+// says how much room there is for more.
 package disk
 
 import (

@@ -5,12 +5,10 @@
 package kv
 
 import (
-	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -28,11 +26,28 @@ const memTableBytes = 64 << 20
 // DB is one Badger database. Every write to it is synced.
 type DB struct {
 	dir    string
+	log    *slog.Logger
 	badger *badger.DB
+	// These are memTableBytes and disk.Free, except in tests.
+	memTable int64
+	free     func(path string) (int64, error)
 
 	renewing sync.Mutex // orders renewals, so that latest never moves back
 	mu       sync.Mutex
 	latest   *snapshot
+	// older holds the earlier snapshots that may still have users, oldest first.
+	older   []*snapshot
+	written Cost
+
+	// erased counts what Erase has deleted and reclaim has not yet dropped.
+	erased atomic.Int64
+	// beforeStep belongs to the flatten in progress.
+	beforeStep func()
+	probing    sync.Mutex
+	closing    chan struct{}
+	// starved hears that a compaction holds up Close for want of room.
+	starved   chan struct{}
+	reclaimer sync.WaitGroup
 }
 
 // snapshot is a read transaction shared by all views. Opening one waits for
@@ -42,6 +57,8 @@ type snapshot struct {
 	users atomic.Int64
 }
 
+func (s *snapshot) isUnused() bool { return s.users.Load() == 0 }
+
 func (s *snapshot) release() {
 	if s.users.Add(-1) == 0 {
 		s.txn.Discard()
@@ -50,32 +67,41 @@ func (s *snapshot) release() {
 
 // Open opens or creates the database in dir.
 func Open(dir string, log *slog.Logger) (*DB, error) {
+	db, err := open(dir, log, memTableBytes, disk.Free)
+	if err == nil {
+		db.reclaimer.Go(db.reclaimLoop)
+	}
+	return db, err
+}
+
+func open(dir string, log *slog.Logger, memTable int64, free func(string) (int64, error)) (*DB, error) {
 	if err := disk.MakeDir(dir); err != nil {
 		return nil, err
 	}
 	if err := removeEmptyLogs(dir); err != nil {
 		return nil, err
 	}
+	db := &DB{dir: dir, log: log, memTable: memTable, free: free, closing: make(chan struct{}), starved: make(chan struct{}, 1)}
 	opened, err := badger.Open(badger.DefaultOptions(dir).
-		WithLogger(logger{log}).
+		WithLogger(logger{db}).
 		// Unsynced writes can leave holes in older memtables after a power loss.
 		WithSyncWrites(true).
 		WithVerifyValueChecksum(true).
 		WithChecksumVerificationMode(options.OnBlockRead).
 		WithDetectConflicts(false).
 		WithMetricsEnabled(false).
-		WithMemTableSize(memTableBytes).
+		WithMemTableSize(memTable).
 		WithNumMemtables(2).
 		WithNumCompactors(2).
 		// Blocks are then read in place, and the kernel is the cache. With compression,
 		// reads slow down severalfold once the data outgrows the block cache.
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
-		WithValueLogFileSize(64 << 20))
+		WithValueLogFileSize(memTable))
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{dir: dir, badger: opened}
+	db.badger = opened
 	db.renew()
 	return db, nil
 }
@@ -104,13 +130,36 @@ func removeEmptyLogs(dir string) error {
 
 // Close must come after every view is closed.
 func (db *DB) Close() error {
-	db.latest.release()
-	return db.badger.Close()
+	close(db.closing)
+	closed := make(chan error, 1)
+	go func() {
+		db.reclaimer.Wait()
+		db.latest.release()
+		closed <- db.badger.Close()
+	}()
+	select {
+	case err := <-closed:
+		return err
+	case <-db.starved:
+		return errStarved
+	}
+}
+
+func (db *DB) isClosing() bool {
+	select {
+	case <-db.closing:
+		return true
+	default:
+		return false
+	}
 }
 
 // Commit writes layer under prefix, atomically and durably.
 func (db *DB) Commit(prefix string, layer *Layer) error {
-	err := db.badger.Update(func(txn *badger.Txn) (err error) {
+	db.mu.Lock()
+	db.written = db.written.Plus(layer.Cost)
+	db.mu.Unlock()
+	return db.update(func(txn *badger.Txn) (err error) {
 		layer.items.Scan(func(key, value string) bool {
 			full := append(append(make([]byte, 0, len(prefix)+len(key)), prefix...), key...)
 			if value == "" {
@@ -122,7 +171,10 @@ func (db *DB) Commit(prefix string, layer *Layer) error {
 		})
 		return err
 	})
-	if err != nil {
+}
+
+func (db *DB) update(write func(*badger.Txn) error) error {
+	if err := db.badger.Update(write); err != nil {
 		return err
 	}
 	// Badger may have started a new log file, and does not sync its name.
@@ -134,11 +186,13 @@ func (db *DB) Commit(prefix string, layer *Layer) error {
 }
 
 // Erase deletes a range in many small commits, until it is gone or stop closes.
-// Badger's own DropPrefix would fail every other write while it ran.
+// The space comes back later. Badger's own DropPrefix would fail every other write
+// while it ran.
 func (db *DB) Erase(keys Range, stop <-chan struct{}) error {
 	for {
-		view, doomed := db.View(""), new(Layer)
-		for key := range view.Scan(keys) {
+		view, doomed, bytes := db.View(""), new(Layer), 0
+		for key, value := range view.Scan(keys) {
+			bytes += len(key) + len(value)
 			if doomed.Set(key, ""); doomed.Cost.Exceeds(Cost{Bytes: 1 << 20, Entries: 10_000}) {
 				keys.From = key
 				break
@@ -150,6 +204,7 @@ func (db *DB) Erase(keys Range, stop <-chan struct{}) error {
 		if err := db.Commit("", doomed); err != nil {
 			return err
 		}
+		db.erased.Add(int64(bytes))
 		select {
 		case <-stop:
 			return nil
@@ -158,13 +213,18 @@ func (db *DB) Erase(keys Range, stop <-chan struct{}) error {
 	}
 }
 
-// CollectGarbage reclaims some of the space of overwritten values of 1 MiB and
-// more, which Badger keeps outside its tree.
-func (db *DB) CollectGarbage() error {
-	if err := db.badger.RunValueLogGC(0.5); !errors.Is(err, badger.ErrNoRewrite) {
-		return err
+// Size returns the bytes in Badger's tables, dead ones too.
+func (db *DB) Size() (bytes int64) {
+	for _, level := range db.badger.Levels() {
+		bytes += level.Size
 	}
-	return nil
+	return bytes
+}
+
+func (db *DB) writtenSoFar() Cost {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	return db.written
 }
 
 // Verify reads every block of Badger's tables and checks it. Nothing else would
@@ -178,23 +238,21 @@ func (db *DB) renew() {
 	fresh.users.Store(1)
 	db.mu.Lock()
 	stale := db.latest
-	db.latest = fresh
+	if db.latest = fresh; stale != nil {
+		db.older = append(slices.DeleteFunc(db.older, (*snapshot).isUnused), stale)
+	}
 	db.mu.Unlock()
 	if stale != nil {
 		stale.release()
 	}
 }
 
-// logger passes on Badger's warnings and errors.
-type logger struct{ log *slog.Logger }
-
-func (l logger) Errorf(format string, args ...any) {
-	l.log.Error("badger: " + strings.TrimSpace(fmt.Sprintf(format, args...)))
+// oldestView returns the lowest version that is being read.
+func (db *DB) oldestView() uint64 {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.older = slices.DeleteFunc(db.older, (*snapshot).isUnused); len(db.older) > 0 {
+		return db.older[0].txn.ReadTs()
+	}
+	return db.latest.txn.ReadTs()
 }
-
-func (l logger) Warningf(format string, args ...any) {
-	l.log.Warn("badger: " + strings.TrimSpace(fmt.Sprintf(format, args...)))
-}
-
-func (logger) Infof(string, ...any)  {}
-func (logger) Debugf(string, ...any) {}
