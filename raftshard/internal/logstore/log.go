@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -17,6 +18,8 @@ type Log struct {
 	mu    sync.Mutex
 	first uint64
 	sizes []int // of each entry from first on
+	// oldestRead is 0 if no entry has been read since it was last taken.
+	oldestRead uint64
 }
 
 func (l *Log) stored(index uint64) uint64 { return uint64(l.group)<<indexBits | index }
@@ -73,9 +76,22 @@ func (l *Log) LastIndex() (uint64, error) {
 
 // GetLog implements raft.LogStore.
 func (l *Log) GetLog(index uint64, entry *raft.Log) error {
-	err := l.store.get(l.stored(index), entry)
+	if err := l.store.get(l.stored(index), entry); err != nil {
+		return err
+	}
 	entry.Index &= indexMask
-	return err
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.oldestRead = min(cmp.Or(l.oldestRead, index), index)
+	return nil
+}
+
+// TakeOldestRead returns the lowest index that was read since the last call, or 0.
+func (l *Log) TakeOldestRead() (index uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	index, l.oldestRead = l.oldestRead, 0
+	return index
 }
 
 // StoreLog implements raft.LogStore.
@@ -106,6 +122,11 @@ func (l *Log) DeleteRange(from, through uint64) error {
 	if err := l.store.deleteRange(l.stored(from), l.stored(through)); err != nil {
 		return err
 	}
+	l.forget(from, through)
+	return l.store.change(l.store.shrinkIfSparse)
+}
+
+func (l *Log) forget(from, through uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	end := l.first + uint64(len(l.sizes))
@@ -117,7 +138,6 @@ func (l *Log) DeleteRange(from, through uint64) error {
 	default:
 		l.sizes = l.sizes[:from-l.first]
 	}
-	return nil
 }
 
 func (l *Log) key(name []byte) []byte {
@@ -130,7 +150,11 @@ func (l *Log) Set(key, value []byte) error {
 }
 
 // Get implements raft.StableStore.
-func (l *Log) Get(key []byte) ([]byte, error) { return l.store.bolt.Get(l.key(key)) }
+func (l *Log) Get(key []byte) ([]byte, error) {
+	l.store.replacing.RLock()
+	defer l.store.replacing.RUnlock()
+	return l.store.bolt.Get(l.key(key))
+}
 
 // SetUint64 implements raft.StableStore.
 func (l *Log) SetUint64(key []byte, value uint64) error {
@@ -138,4 +162,8 @@ func (l *Log) SetUint64(key []byte, value uint64) error {
 }
 
 // GetUint64 implements raft.StableStore.
-func (l *Log) GetUint64(key []byte) (uint64, error) { return l.store.bolt.GetUint64(l.key(key)) }
+func (l *Log) GetUint64(key []byte) (uint64, error) {
+	l.store.replacing.RLock()
+	defer l.store.replacing.RUnlock()
+	return l.store.bolt.GetUint64(l.key(key))
+}

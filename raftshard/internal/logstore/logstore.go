@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -33,9 +34,17 @@ const (
 // lapKey is the stable key of the journal's lap. No group has its number.
 var lapKey = []byte("\xff\xfflap")
 
+var boltOptions = bbolt.Options{Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType}
+
 // Store is the shared file.
 type Store struct {
+	path string
+	// spare is spareBytes, except in tests.
+	spare int64
+	// Replacing bolt takes writing and replacing. Either is enough to use it.
+	replacing sync.RWMutex
 	bolt      *raftboltdb.BoltStore
+
 	onFailure func(error)
 	writes    chan write
 	writer    sync.WaitGroup
@@ -60,13 +69,17 @@ type write struct {
 
 // Open opens or creates the file. onFailure hears of any write that fails.
 func Open(path string, onFailure func(error)) (*Store, error) {
-	s := &Store{onFailure: onFailure, writes: make(chan write, 1024), logs: make(map[uint16]*Log), recent: make(map[uint64]*raft.Log)}
-	options := &bbolt.Options{Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType}
-	if err := s.survey(path, options); err != nil {
+	s := &Store{
+		path: path, spare: spareBytes, onFailure: onFailure,
+		writes: make(chan write, 1024), logs: make(map[uint16]*Log), recent: make(map[uint64]*raft.Log),
+	}
+	if err := s.survey(); err != nil {
 		return nil, err
 	}
-	var err error
-	if s.bolt, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: options}); err != nil {
+	if err := os.RemoveAll(s.draftPath()); err != nil {
+		return nil, err
+	}
+	if err := s.openBolt(); err != nil {
 		return nil, err
 	}
 	if err := s.recoverJournal(path + ".journal"); err != nil {
@@ -76,10 +89,19 @@ func Open(path string, onFailure func(error)) (*Store, error) {
 	return s, nil
 }
 
+// openBolt leaves the old handle, which fails every call, if it cannot open the file.
+func (s *Store) openBolt() error {
+	opened, err := raftboltdb.New(raftboltdb.Options{Path: s.path, BoltOptions: new(boltOptions)})
+	if err == nil {
+		s.bolt = opened
+	}
+	return err
+}
+
 // survey finds each group's entries. raft-boltdb knows only the two ends of the
 // whole file, so this reads its bucket directly.
-func (s *Store) survey(path string, options *bbolt.Options) error {
-	db, err := bbolt.Open(path, disk.FileMode, options)
+func (s *Store) survey() error {
+	db, err := bbolt.Open(s.path, disk.FileMode, new(boltOptions))
 	if err != nil {
 		return err
 	}
@@ -198,6 +220,8 @@ func (s *Store) get(index uint64, entry *raft.Log) error {
 	recent := s.recent[index]
 	s.mu.Unlock()
 	if recent == nil {
+		s.replacing.RLock()
+		defer s.replacing.RUnlock()
 		return s.bolt.GetLog(index, entry)
 	}
 	*entry = *recent
