@@ -40,6 +40,8 @@ type node struct {
 	db    *store.DB
 	// freezeMidSnapshot makes the node go silent once it has begun to send one.
 	freezeMidSnapshot, frozen atomic.Bool
+	// lacksRoom is what all know of its disk, and fillsUp what only it does.
+	lacksRoom, fillsUp atomic.Bool
 	*Group
 }
 
@@ -64,6 +66,7 @@ func (n *node) start() {
 	n.db = testkit.Must(store.Open(n.dir, store.Options{Log: log, OnFailure: failed, CheckpointEvery: time.Hour}))(t)
 	host := testkit.Must(OpenHost(filepath.Join(n.dir, "raft.db"), Options{
 		Network: n, Log: log, OnFailure: failed, ElectionTimeout: 200 * time.Millisecond, TrailingEntries: 10,
+		Room: func(node int) int64 { return n.trio.nodes[node-1].roomSeenBy(n) },
 	}))(t)
 	n.Group = testkit.Must(host.Start(0, n.Member, testkit.Must(n.db.OpenShard(0))(t), n.trio.founders))(t)
 	n.reconnect()

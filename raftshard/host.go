@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"math"
 	"net"
 	"strconv"
 	"strings"
@@ -62,6 +63,8 @@ type Options struct {
 	Now func() time.Time
 	// Format returns the newest command.Format that every node reads.
 	Format func() int
+	// Room returns how many bytes a node's disk has above its reserve.
+	Room func(node int) int64
 }
 
 // Host is what the groups of one node share.
@@ -80,6 +83,9 @@ func OpenHost(path string, options Options) (*Host, error) {
 	}
 	if options.Format == nil {
 		options.Format = func() int { return command.Format }
+	}
+	if options.Room == nil {
+		options.Room = func(int) int64 { return math.MaxInt64 }
 	}
 	logs, err := logstore.Open(path, options.OnFailure)
 	if err != nil {

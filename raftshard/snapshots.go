@@ -1,6 +1,7 @@
 package raftshard
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"log/slog"
@@ -24,14 +25,17 @@ const (
 // snapshots is a raft.SnapshotStore that stores nothing. A checkpoint records
 // its index, term and configuration, so the last one is the snapshot.
 type snapshots struct {
-	shard    *store.Shard
-	entries  raft.LogStore
-	log      *slog.Logger
-	lastSent atomic.Pointer[time.Time]
+	shard     *store.Shard
+	entries   raft.LogStore
+	log       *slog.Logger
+	transfers transfers
+	// room is what this node's disk has above its reserve.
+	room func() int64
 	// hangUp is called once a transfer has brought nothing for stallAfter. Raft
 	// reads it with no deadline, and casts no vote meanwhile.
 	stallAfter time.Duration
 	hangUp     func()
+	stalls     atomic.Int32
 }
 
 func metaOf(id string, at store.Position) *raft.SnapshotMeta {
@@ -55,6 +59,8 @@ func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	if id == installedID {
 		return metaOf(id, s.shard.Durable()), io.NopCloser(strings.NewReader("")), nil
 	}
+	s.transfers.addSizing(1)
+	defer s.transfers.addSizing(-1)
 	pinned, err := s.shard.Snapshot()
 	if err != nil {
 		return nil, nil, err
@@ -63,40 +69,18 @@ func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	if meta.Size, err = pinned.Size(); err != nil {
 		return nil, nil, errors.Join(err, pinned.Close())
 	}
-	reader, writer := io.Pipe()
-	out := &outgoing{PipeReader: reader, snapshots: s, done: make(chan struct{})}
-	go func() {
-		defer close(out.done)
-		writer.CloseWithError(errors.Join(pinned.Send(writer), pinned.Close()))
-	}()
-	return meta, out, nil
+	return meta, s.transfers.start(meta.Size, func(w io.Writer) error { return errors.Join(pinned.Send(w), pinned.Close()) }), nil
 }
 
-func (s *snapshots) sentWithin(period time.Duration) bool {
-	last := s.lastSent.Load()
-	return last != nil && time.Since(*last) < period
-}
-
-// outgoing is a snapshot on its way to a follower.
-type outgoing struct {
-	*io.PipeReader
-	snapshots *snapshots
-	done      chan struct{}
-}
-
-func (o *outgoing) Read(p []byte) (int, error) {
-	o.snapshots.lastSent.Store(new(time.Now()))
-	return o.PipeReader.Read(p)
-}
-
-func (o *outgoing) Close() error {
-	err := o.PipeReader.Close()
-	<-o.done
-	return err
-}
+// patience doubles with each stall, or a sender that always pauses at one place,
+// such as a long run of deleted keys, would never get through.
+func (s *snapshots) patience() time.Duration { return s.stallAfter << min(s.stalls.Load(), 5) }
 
 func (s *snapshots) Create(raft.SnapshotVersion, uint64, uint64, raft.Configuration, uint64, raft.Transport) (raft.SnapshotSink, error) {
-	return &sink{snapshots: s, stalled: time.AfterFunc(s.stallAfter, s.hangUp)}, nil
+	return &sink{snapshots: s, stalled: time.AfterFunc(s.patience(), func() {
+		s.stalls.Add(1)
+		s.hangUp()
+	})}, nil
 }
 
 // sink installs the bytes written to it. Raft also makes one for each local
@@ -106,13 +90,19 @@ type sink struct {
 	stalled   *time.Timer
 	pipe      *io.PipeWriter
 	result    chan error
+	bytes     int
 }
 
 func (*sink) ID() string { return installedID }
 
 func (s *sink) Write(p []byte) (int, error) {
 	s.stalled.Stop() // a slow disk here is not the sender's fault
-	defer s.stalled.Reset(s.snapshots.stallAfter)
+	defer s.stalled.Reset(s.snapshots.patience())
+	// The sender saw room, but other snapshots may have come at the same time.
+	if s.bytes += len(p); s.pipe != nil && s.bytes > smallSnapshotBytes && s.snapshots.room() < 0 {
+		s.snapshots.hangUp() // or Raft would read all the rest
+		return 0, cmp.Or(s.finish(errNoRoom), errNoRoom)
+	}
 	if s.pipe == nil {
 		var reader *io.PipeReader
 		reader, s.pipe = io.Pipe()
@@ -134,6 +124,7 @@ func (s *sink) Close() error {
 	if err := s.finish(nil); err != nil {
 		return err
 	}
+	s.snapshots.stalls.Store(0)
 	at := s.snapshots.shard.Durable()
 	s.snapshots.log.Info("installed a snapshot", "index", at.Index)
 	return alignLog(s.snapshots.entries, at)

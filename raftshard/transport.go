@@ -35,6 +35,10 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *
 }
 
 func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
+	return t.patiently(to, t.ifItFits(parseMember(string(to)), req.Size, data, func() error { return t.sendSnapshot(id, to, req, resp, data) }))
+}
+
+func (t *transport) sendSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
 	m, meter := parseMember(string(to)), &metered{Reader: data, size: req.Size}
 	t.mu.Lock()
 	t.sending[m] = meter
@@ -43,7 +47,7 @@ func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req
 	t.mu.Lock()
 	delete(t.sending, m)
 	t.mu.Unlock()
-	return t.patiently(to, err)
+	return err
 }
 
 type metered struct {

@@ -13,28 +13,21 @@ const (
 	// minTrailing keeps a follower that is only in-flight entries behind from
 	// needing a snapshot, however large those are.
 	minTrailing = 4 * maxInFlight
-	// A follower needs the log from its snapshot on. So truncation waits for
-	// transferGrace after a transfer, until the log is transferSlack times its size.
-	transferGrace = 30 * time.Second
+	// transferSlack is how many times its size the log may grow for any snapshot.
 	transferSlack = 32
 )
 
 // truncateLoop halves the log whenever it reaches twice the trailing limits.
 // Raft's own settings count only entries, which differ in size a million times.
 func (g *Group) truncateLoop() {
-	options := &g.host.options
-	for tick := time.Tick(options.ElectionTimeout); ; {
+	for tick := time.Tick(g.host.options.ElectionTimeout); ; {
 		select {
 		case <-g.life.Done():
 			return
 		case <-tick:
 		}
-		slack := 2
-		if g.snapshots.sentWithin(transferGrace) {
-			slack = transferSlack
-		}
 		first, last := g.entries.Bounds()
-		if _, fits := g.entries.Tail(slack*options.TrailingEntries, slack*options.TrailingBytes); fits || last-first < 2*minTrailing {
+		if _, fits := g.entries.Tail(g.logLimits()); fits || last-first < 2*minTrailing {
 			continue
 		}
 		if err := g.truncate(); err != nil {
@@ -43,6 +36,22 @@ func (g *Group) truncateLoop() {
 			g.log.Debug("truncated the Raft log")
 		}
 	}
+}
+
+// logLimits lets the log grow while a follower takes a snapshot and the entries
+// after it. Past the snapshot's own size, a new one is the shorter way.
+func (g *Group) logLimits() (entries, bytes int) {
+	options, oldestRead := &g.host.options, g.entries.TakeOldestRead()
+	size, underWay := g.snapshots.transfers.latest()
+	if !underWay {
+		return 2 * options.TrailingEntries, 2 * options.TrailingBytes
+	}
+	keep, _ := g.entries.Tail(options.TrailingEntries, options.TrailingBytes)
+	if _, last := g.entries.Bounds(); oldestRead != 0 && oldestRead+uint64(max(keep, minTrailing)) < last {
+		g.snapshots.transfers.progress(size)
+	}
+	const smallEntryBytes = 256
+	return max(transferSlack*options.TrailingEntries, int(size/smallEntryBytes)), max(transferSlack*options.TrailingBytes, int(size))
 }
 
 func (g *Group) truncate() error {
