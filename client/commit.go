@@ -72,6 +72,9 @@ func (c *Client) Commit(ctx context.Context, m Mutation) (Commit, error) {
 	}
 	for retry := (retrier{client: c}); ; {
 		latest := c.lane(c.shardOf(&call.wire)).submit(ctx, call.body)
+		if len(m.Ops) == 0 && latest.err != nil && latest.err.Code == ErrDiskFull { // for the writes that it rode with
+			latest = c.post(ctx, c.shardOf(&call.wire), [][]byte{call.body})[0]
+		}
 		if call.record(latest); !retry.again(ctx, latest.err) {
 			return call.result(ctx)
 		}
@@ -86,7 +89,8 @@ type Result struct {
 
 // CommitAll commits each mutation on its own, in the order given within each
 // shard. A refused one does not stop the rest. If the cluster stays out of reach,
-// those that were not yet sent fail with [ErrUnavailable].
+// those that were not yet sent fail with [ErrUnavailable]. [ErrDiskFull] stops the
+// rest too, so that sending the failed ones again keeps the order.
 func (c *Client) CommitAll(ctx context.Context, mutations []Mutation) []Result {
 	results := make([]Result, 0, len(mutations))
 	var stuck *Error
@@ -104,6 +108,9 @@ func (c *Client) CommitAll(ctx context.Context, mutations []Mutation) []Result {
 		}
 		for _, untried := range open {
 			untried.err = errorf(ErrUnavailable, "not tried, since an earlier mutation failed: %s", stuck.Message)
+			if stuck.Code == ErrDiskFull {
+				untried.err.Code = ErrDiskFull
+			}
 		}
 		for i := range calls {
 			commit, err := calls[i].result(ctx)
@@ -126,7 +133,9 @@ func (c *Client) settle(ctx context.Context, open []*call) *Error {
 		var failure *Error
 		for i, latest := range c.post(ctx, c.shardOf(&open[0].wire), bodies) {
 			if open[i].record(latest); latest.err != nil && latest.err.Code.passing() {
-				failed, failure = append(failed, open[i]), latest.err
+				if failed = append(failed, open[i]); failure == nil || failure.Code != ErrDiskFull {
+					failure = latest.err
+				}
 			}
 		}
 		if open = failed; !retry.again(ctx, failure) {

@@ -46,6 +46,11 @@ const (
 	ErrOutcomeUnknown Code = "outcome_unknown"
 )
 
+// ErrDiskFull means that nothing was written, because a node of the shard is short
+// of disk space. The client does not retry, but the same call succeeds once space
+// has been freed.
+const ErrDiskFull Code = "disk_full"
+
 func (c Code) Error() string { return string(c) }
 
 func (c Code) passing() bool { return api.Code(c).Passing() }

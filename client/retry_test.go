@@ -98,6 +98,7 @@ func TestOutcomeStaysUnknownUntilItIsKnown(t *testing.T) {
 		"lost, then no one":             {true, unavailable, client.ErrOutcomeUnknown},
 		"lost, then refused on the way": {true, `{"error":{"code":"invalid","message":"no such table"}}`, client.ErrOutcomeUnknown},
 		"lost, then told":               {true, `{"error":{"code":"exists","message":"taken"}}`, client.ErrExists},
+		"lost, then a full disk":        {true, `{"error":{"code":"disk_full","message":"node 2"}}`, client.ErrOutcomeUnknown},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			bodies := make(map[string]int)
@@ -178,4 +179,14 @@ func TestWritesGoToTheShardsLeader(t *testing.T) {
 	testkit.Eventually(t, reachesLeaders)
 	cluster.Stop(1) // the only node that the client was given
 	testkit.Eventually(t, reachesLeaders)
+}
+
+func TestReadOnlyTransactionIsNotRefusedWithTheWritesBesideIt(t *testing.T) {
+	replies := []string{`{"error":{"code":"disk_full","message":"node 2"}}`, `{"shard":0,"commitTs":"1","ids":[]}`}
+	c := connect(t, client.Config{Transport: stub(func(string) (int, string, error) {
+		reply := replies[0]
+		replies = replies[1:]
+		return http.StatusOK, `{"results":[` + reply + `]}`, nil
+	})})
+	testkit.Must(c.Commit(t.Context(), client.Mutation{}))(t)
 }

@@ -107,7 +107,8 @@ type retrier struct {
 
 // again waits for the next attempt, or reports that there will be none.
 func (r *retrier) again(ctx context.Context, last *Error) bool {
-	if last == nil || !last.Code.passing() {
+	// A full disk lasts until someone acts, so the caller hears of it at once.
+	if last == nil || !last.Code.passing() || last.Code == ErrDiskFull {
 		return false
 	}
 	// Until some node has answered, a wrong address is likelier than an outage.

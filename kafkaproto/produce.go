@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/batch"
 )
 
@@ -88,9 +89,16 @@ func (c *conn) startAppend(req *kmsg.ProduceRequest, name string, records []byte
 	wait := p.Append(b)
 	return func(ctx context.Context) {
 		appended, err := wait(ctx)
-		if settle(codeOf(err)); err == nil {
+		code := codeOf(err)
+		switch {
+		case err == nil:
 			out.BaseOffset, out.LogAppendTime = appended.Offset, appended.TimeMillis
+		case api.Is(err, api.DiskFull):
+			if out.ErrorMessage, code = new(err.Error()), kerr.KafkaStorageError.Code; req.Version < 4 {
+				code = notLeader // as in Kafka, since these clients do not know the other
+			}
 		}
+		settle(code)
 		out.LogStartOffset, _ = p.Bounds()
 	}
 }

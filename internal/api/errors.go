@@ -26,6 +26,8 @@ const (
 // Passing failures: a retry can help.
 const (
 	Overloaded Code = "overloaded"
+	// DiskFull promises that this attempt did not commit, and lasts until space is freed.
+	DiskFull Code = "disk_full"
 	// Unavailable promises that this attempt did not commit.
 	Unavailable    Code = "unavailable"
 	OutcomeUnknown Code = "outcome_unknown"
@@ -35,7 +37,9 @@ const (
 const Internal Code = "internal"
 
 // Passing reports whether a retry can help.
-func (c Code) Passing() bool { return c == Overloaded || c == Unavailable || c == OutcomeUnknown }
+func (c Code) Passing() bool {
+	return c == Overloaded || c == DiskFull || c == Unavailable || c == OutcomeUnknown
+}
 
 // Status returns the HTTP status that carries c.
 func (c Code) Status() int {
@@ -52,6 +56,8 @@ func (c Code) Status() int {
 		return http.StatusRequestEntityTooLarge
 	case Overloaded:
 		return http.StatusTooManyRequests
+	case DiskFull:
+		return http.StatusInsufficientStorage
 	case Unavailable:
 		return http.StatusServiceUnavailable
 	case OutcomeUnknown:

@@ -74,6 +74,14 @@ const (
 	Partitions = 10_000
 )
 
+// A node's shards refuse writes while its disk has less free than its reserve. The
+// default holds Badger's memtables and their tables, a compaction of those, and what
+// is written before every leader has heard.
+const (
+	DiskReserve    = 1 << 30
+	MinDiskReserve = 256 << 20
+)
+
 // ClockSkew is how far a node's clock may be from its peers' before it goes by theirs.
 const ClockSkew = 500 * time.Millisecond
 
