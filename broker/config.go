@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/seqstream/internal/command"
+	"example.com/seqstream/internal/disk"
 	"example.com/seqstream/internal/limits"
 )
 
@@ -48,6 +49,10 @@ type Config struct {
 	// IdempotencyWindow is how long a mutation's outcome is remembered for
 	// retries: at least a minute, and by default 24 hours.
 	IdempotencyWindow time.Duration
+	// DiskReserve is the free space, in bytes, below which writes to the node's
+	// shards are refused: at least 256 MiB. The default is 1 GiB, or a quarter of
+	// the size of the node's documents if that is more.
+	DiskReserve int64
 	// AutoCreateTopics makes an ordinary topic, of one partition, when a Kafka
 	// client asks this node for one that does not exist.
 	AutoCreateTopics bool
@@ -57,6 +62,8 @@ type Config struct {
 
 	// wallClock is time.Now, except in tests.
 	wallClock func() time.Time
+	// freeBytes is disk.Free, except in tests.
+	freeBytes func(path string) (int64, error)
 	// format is command.Format, except in tests.
 	format int
 }
@@ -72,6 +79,9 @@ func (c Config) withDefaults() Config {
 	c.IdempotencyWindow = cmp.Or(c.IdempotencyWindow, 24*time.Hour)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.format = cmp.Or(c.format, command.Format)
+	if c.freeBytes == nil {
+		c.freeBytes = disk.Free
+	}
 	if c.wallClock == nil {
 		c.wallClock = time.Now
 	}
@@ -88,6 +98,8 @@ func (c *Config) check() error {
 		return fmt.Errorf("a cluster has 1 to %d shards, not %d", limits.Shards, c.Shards)
 	case c.ElectionTimeout < 50*time.Millisecond:
 		return errors.New("the election timeout must be at least 50ms")
+	case c.DiskReserve != 0 && c.DiskReserve < limits.MinDiskReserve:
+		return errors.New("the disk reserve must be at least 256 MiB, to hold what is in flight")
 	case c.IdempotencyWindow < time.Minute:
 		return errors.New("the idempotency window must be at least a minute, to outlast a client's retries")
 	case c.ID != 0 && len(c.Peers) > 0 && c.Peers[c.ID] == "":

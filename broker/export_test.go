@@ -7,3 +7,6 @@ func (c *Config) SetClock(clock func() time.Time) { c.wallClock = clock }
 
 // SetFormat makes the node claim to be of another release.
 func (c *Config) SetFormat(format int) { c.format = format }
+
+// SetFreeBytes replaces the reading of the node's disk.
+func (c *Config) SetFreeBytes(free func(path string) (int64, error)) { c.freeBytes = free }

@@ -91,6 +91,7 @@ func (n *Node) start(ctx context.Context, config Config) error {
 		Self:   roster.Node{Member: dir.Self(), HTTP: n.http.advertised, Kafka: n.kafka.advertised, Peer: n.peer.advertised, Zone: config.Zone},
 		Server: new(peer.Server), Client: peer.NewClient(), Log: config.Logger, OnFailure: n.end,
 		ElectionTimeout: config.ElectionTimeout, IdempotencyWindow: config.IdempotencyWindow, WallClock: config.wallClock,
+		DiskReserve: config.DiskReserve, FreeBytes: config.freeBytes,
 	}
 	n.kafkaOptions = kafkaproto.Options{Log: config.Logger, AutoCreateTopics: config.AutoCreateTopics}
 	if !strings.HasSuffix(config.Peer, ":0") { // no one can know a port that is picked now

@@ -57,7 +57,10 @@ func (c *Cluster) Propose(ctx context.Context, shard int, commands [][]byte) ([]
 	return proposeCall.onLeader(ctx, c, shard, commands)
 }
 
-func (*Cluster) servePropose(ctx context.Context, s *shard, commands [][]byte) ([]command.Outcome, error) {
+func (c *Cluster) servePropose(ctx context.Context, s *shard, commands [][]byte) ([]command.Outcome, error) {
+	if err := c.admitWrites(s, commands); err != nil {
+		return nil, err
+	}
 	return s.group.Propose(ctx, commands)
 }
 

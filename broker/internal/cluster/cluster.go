@@ -44,6 +44,9 @@ type Options struct {
 	ElectionTimeout   time.Duration
 	IdempotencyWindow time.Duration
 	WallClock         func() time.Time
+	// DiskReserve is 0 for the default.
+	DiskReserve int64
+	FreeBytes   func(path string) (int64, error)
 	// Format is command.Format, except in tests.
 	Format int
 	// ListenFor is how long a new node that is alone waits to be polled by a cluster
@@ -70,6 +73,7 @@ type Cluster struct {
 	hasRefreshed, hasBeenReady, stopping atomic.Bool
 
 	directory                   atomic.Pointer[topic.Directory]
+	disk                        atomic.Pointer[Disk]
 	groups                      *group.Coordinator
 	clockIsWild, clockIsChecked atomic.Bool
 	// editing is held to change the ordinary topics.
@@ -103,6 +107,7 @@ func Start(options Options, admission Admission) (*Cluster, error) {
 	c.startGroups()
 	c.handleCalls()
 	c.workers.Go(c.refreshOnce)
+	c.every(min(c.pollEvery(), 250*time.Millisecond), c.watchDisk)
 	c.every(c.pollEvery(), c.observe)
 	c.every(c.pollEvery(), c.tendRoster)
 	c.every(c.pollEvery(), c.tendReplicas)
@@ -123,9 +128,12 @@ func (c *Cluster) open(admission Admission) (err error) {
 	if c.db, err = store.Open(o.Dir.StorePath(), store.Options{Log: o.Log, OnFailure: c.storeFailed}); err != nil {
 		return fmt.Errorf("open the store: %w", err)
 	}
+	if err := c.readDisk(); err != nil {
+		return err
+	}
 	c.host, err = raftshard.OpenHost(o.Dir.RaftPath(), raftshard.Options{
 		Network: network{c}, Log: o.Log, OnFailure: o.OnFailure, ElectionTimeout: o.ElectionTimeout, Now: c.Now,
-		Format: func() int { return c.roster().Format },
+		Format: func() int { return c.roster().Format }, Room: c.roomOf,
 	})
 	switch {
 	case err != nil:

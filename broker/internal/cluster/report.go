@@ -31,6 +31,7 @@ type report struct {
 	Revision uint64                `json:"revision"`
 	Roster   *roster.Roster        `json:"roster,omitzero"`
 	Replicas map[int]replicaReport `json:"replicas"`
+	Disk     Disk                  `json:"disk"`
 	// Damaged lists the shards whose replicas wait to be rebuilt.
 	Damaged []int `json:"damaged,omitzero"`
 	// Nanos is its wall clock, and clock the last such reading.
@@ -82,7 +83,7 @@ func (c *Cluster) ownReport() *report {
 	own := &report{
 		Self: c.options.Self, Release: release.Version(), Format: c.options.Format, Stopping: c.stopping.Load(), Revision: c.roster().Revision,
 		Replicas: make(map[int]replicaReport), Nanos: c.options.WallClock().UnixNano(), up: true,
-		CaughtUp: c.hasBeenReady.Load() || c.Ready() == nil,
+		CaughtUp: c.hasBeenReady.Load() || c.Ready() == nil, Disk: c.Disk(),
 	}
 	for _, s := range c.shards() {
 		if s.damage.Load() != nil {

@@ -78,6 +78,9 @@ func (c *Cluster) change(ctx context.Context, meta *shard, attempt uint64, next 
 	if err != nil {
 		return api.Errorf(api.Invalid, "the schema cannot be stored: %v", err)
 	}
+	if err := c.admitIndexes(meta.store.Status().Catalog, next); err != nil {
+		return err
+	}
 	outcome, err := meta.proposeHere(ctx, &command.Prepare{Attempt: attempt, Catalog: encoded, Force: force})
 	if err != nil {
 		return err
