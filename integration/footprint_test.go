@@ -102,7 +102,7 @@ func BenchmarkFootprint(b *testing.B) {
 			ended := time.Now()
 			testkit.Eventually(b, func() error {
 				last = c.nodes[0].footprint()
-				return map[bool]error{false: fmt.Errorf("the node takes %v MiB", last)}[last[0] < 200 && last[1] < 10 && last[2] < 200]
+				return map[bool]error{false: fmt.Errorf("the node takes %v MiB", last)}[last[0] < map[bool]int64{false: 200, true: 70}[w.drops] && last[1] < 10 && last[2] < 200]
 			})
 			b.Logf("documents + topics + log peak at %v MiB in the first half and %v in the second, and are %v after %.0f s", peaks[0], peaks[1], last, time.Since(ended).Seconds())
 		})

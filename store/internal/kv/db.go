@@ -23,6 +23,10 @@ import (
 // mutation must fit, so this is no tuning knob.
 const memTableBytes = 64 << 20
 
+// largeValueBytes is the size from which a value goes to the value log. Badger
+// allows no more.
+const largeValueBytes = 1 << 20
+
 // DB is one Badger database. Every write to it is synced.
 type DB struct {
 	dir    string
@@ -41,6 +45,8 @@ type DB struct {
 
 	// erased counts what Erase has deleted and reclaim has not yet dropped.
 	erased atomic.Int64
+	// logged counts what has gone to the value log since the last survey.
+	logged atomic.Int64
 	// beforeStep belongs to the flatten in progress.
 	beforeStep func()
 	probing    sync.Mutex
@@ -91,6 +97,7 @@ func open(dir string, log *slog.Logger, memTable int64, free func(string) (int64
 		WithDetectConflicts(false).
 		WithMetricsEnabled(false).
 		WithMemTableSize(memTable).
+		WithValueThreshold(largeValueBytes).
 		WithNumMemtables(2).
 		WithNumCompactors(2).
 		// Blocks are then read in place, and the kernel is the cache. With compression,
@@ -166,6 +173,9 @@ func (db *DB) Commit(prefix string, layer *Layer) error {
 				err = txn.Delete(full)
 			} else {
 				err = txn.Set(full, []byte(value))
+			}
+			if len(value) >= largeValueBytes {
+				db.logged.Add(int64(len(value)))
 			}
 			return err == nil
 		})

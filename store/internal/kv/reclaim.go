@@ -26,7 +26,7 @@ import (
 const (
 	// surveyEntries could replace a memtable's worth of the largest documents.
 	surveyEntries = 64
-	// Reclaiming gets a twentieth of the time, within these bounds.
+	// Reclaiming gets about a tenth of the time, within these bounds.
 	minRest, maxRest = 10 * time.Second, 10 * time.Minute
 	// fillerKey never has a value, and no caller may give it one.
 	fillerKey = "efiller"
@@ -39,25 +39,28 @@ var (
 )
 
 func (db *DB) reclaimLoop() {
-	var surveyed Cost
-	var surveyedAt time.Time
-	var err error
-	for rest := minRest; ; {
+	var entries int
+	var restUntil, surveyedAt time.Time
+	var failure error
+	for tick := time.Tick(minRest); ; {
 		select {
 		case <-db.closing:
 			return
-		case <-time.After(rest):
+		case <-tick:
 		}
-		written, before := db.writtenSoFar(), err
-		if err == nil && written.Entries-surveyed.Entries < surveyEntries && time.Since(surveyedAt) < maxRest {
-			rest = minRest
+		written := db.writtenSoFar().Entries
+		changed := failure != nil || written-entries >= surveyEntries || time.Since(surveyedAt) > maxRest
+		// Nothing else bounds the value log, so its growth cuts a rest short.
+		if (!changed || time.Now().Before(restUntil)) && db.logged.Load() < max(4*db.memTable, db.Size()) {
 			continue
 		}
-		surveyed, surveyedAt = written, time.Now()
-		if err = db.reclaimIfWasteful(); err != nil && !errors.Is(err, errPutOff) && !errors.Is(before, err) {
+		db.logged.Store(0)
+		entries, surveyedAt = written, time.Now()
+		err := db.reclaimIfWasteful()
+		if err != nil && !errors.Is(err, errPutOff) && !errors.Is(failure, err) {
 			db.log.Warn("could not reclaim space", "error", err)
 		}
-		rest = min(max(20*time.Since(surveyedAt), minRest), maxRest)
+		failure, restUntil = err, time.Now().Add(min(10*time.Since(surveyedAt), maxRest))
 	}
 }
 
@@ -163,7 +166,7 @@ func (db *DB) flush() error {
 // turnMemTable writes until Badger starts a new memtable, and waits until the old
 // one is a table. What it writes has expired already, so no view sees it.
 func (db *DB) turnMemTable() error {
-	filler := make([]byte, 960<<10) // small enough to stay out of the value log
+	filler := make([]byte, largeValueBytes-64<<10)
 	logs := db.memTableLogs()
 	for !db.isClosing() && !slices.ContainsFunc(db.memTableLogs(), func(log string) bool { return !slices.Contains(logs, log) }) {
 		err := db.update(func(txn *badger.Txn) error {
