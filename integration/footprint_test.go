@@ -24,7 +24,7 @@ type footprint [3]int64
 
 func (n *node) footprint() (f footprint) {
 	for i, part := range []string{"store/badger", "store/topics", "raft.db"} {
-		f[i] = testkit.Footprint(filepath.Join(n.dataDir(), part)) >> 20
+		f[i] = testkit.Footprint(filepath.Join(n.dir, part)) >> 20
 	}
 	return f
 }

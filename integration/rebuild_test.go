@@ -54,8 +54,6 @@ func (c *cluster) fill(fromMiB, toMiB int) {
 	testkit.Check(c.tb, writers.Wait())
 }
 
-func (n *node) dataDir() string { return n.args[slices.Index(n.args, "--dir")+1] }
-
 func TestReplicaOfALargeShardIsRebuiltWhileWritesGoOn(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3, bulkSchema)
@@ -74,7 +72,7 @@ func TestReplicaOfALargeShardIsRebuiltWhileWritesGoOn(t *testing.T) {
 	wiped := sender%3 + 1
 	receiver := c.nodes[wiped-1]
 	c.kill(wiped)
-	testkit.Check(t, os.RemoveAll(receiver.dataDir()))
+	testkit.Check(t, os.RemoveAll(receiver.dir))
 	logged, began := len(receiver.log.String()), time.Now()
 	c.resume(wiped)
 
