@@ -22,6 +22,8 @@ const (
 	installedID = "installed"
 )
 
+const paceBytes = 32 << 20
+
 // snapshots is a raft.SnapshotStore that stores nothing. A checkpoint records
 // its index, term and configuration, so the last one is the snapshot.
 type snapshots struct {
@@ -69,15 +71,18 @@ func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	if meta.Size, err = pinned.Size(); err != nil {
 		return nil, nil, errors.Join(err, pinned.Close())
 	}
-	return meta, s.transfers.start(meta.Size, func(w io.Writer) error { return errors.Join(pinned.Send(w), pinned.Close()) }), nil
+	return meta, s.transfers.start(meta.Size, pinned), nil
 }
 
-// patience doubles with each stall, or a sender that always pauses at one place,
-// such as a long run of deleted keys, would never get through.
-func (s *snapshots) patience() time.Duration { return s.stallAfter << min(s.stalls.Load(), 5) }
+// patience grows with what would be lost. It also doubles with each stall, or a
+// sender that always pauses at one place, such as a long run of deleted keys, would
+// never get through.
+func (s *snapshots) patience(received int) time.Duration {
+	return min(s.stallAfter<<min(s.stalls.Load(), 5)+time.Duration(received>>25)*time.Second, max(s.stallAfter, transferGrace))
+}
 
 func (s *snapshots) Create(raft.SnapshotVersion, uint64, uint64, raft.Configuration, uint64, raft.Transport) (raft.SnapshotSink, error) {
-	return &sink{snapshots: s, stalled: time.AfterFunc(s.patience(), func() {
+	return &sink{snapshots: s, stalled: time.AfterFunc(s.patience(0), func() {
 		s.stalls.Add(1)
 		s.hangUp()
 	})}, nil
@@ -97,7 +102,10 @@ func (*sink) ID() string { return installedID }
 
 func (s *sink) Write(p []byte) (int, error) {
 	s.stalled.Stop() // a slow disk here is not the sender's fault
-	defer s.stalled.Reset(s.snapshots.patience())
+	defer s.stalled.Reset(s.snapshots.patience(s.bytes))
+	if s.bytes%paceBytes+len(p) >= paceBytes {
+		s.snapshots.shard.Pace()
+	}
 	// The sender saw room, but other snapshots may have come at the same time.
 	if s.bytes += len(p); s.pipe != nil && s.bytes > smallSnapshotBytes && s.snapshots.room() < 0 {
 		s.snapshots.hangUp() // or Raft would read all the rest

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"example.com/seqstream/store"
 )
 
 const (
@@ -58,14 +60,18 @@ type outgoing struct {
 	// stalled ends a transfer to a frozen follower, which Raft would give hours.
 	stalled *time.Timer
 	done    chan struct{}
+	closed  error
 }
 
-func (t *transfers) start(bytes int64, send func(io.Writer) error) *outgoing {
+func (t *transfers) start(bytes int64, pinned *store.Snapshot) *outgoing {
 	reader, writer := io.Pipe()
-	out := &outgoing{reader, bytes, t, time.AfterFunc(transferGrace, func() { _ = reader.Close() }), make(chan struct{})}
+	out := &outgoing{pipe: reader, bytes: bytes, transfers: t, done: make(chan struct{})}
+	out.stalled = time.AfterFunc(transferGrace, func() { _ = reader.Close() })
 	go func() {
 		defer close(out.done)
-		writer.CloseWithError(send(writer))
+		writer.CloseWithError(pinned.Send(writer))
+		// Closing may delete many files, which the last bytes must not wait for.
+		out.closed = pinned.Close()
 	}()
 	return out
 }
@@ -81,7 +87,7 @@ func (o *outgoing) Close() error {
 	o.stalled.Stop()
 	err := o.pipe.Close()
 	<-o.done
-	return err
+	return errors.Join(err, o.closed)
 }
 
 var errNoRoom = errors.New("the disk has no room for the snapshot")
@@ -101,7 +107,7 @@ func (t *transport) ifItFits(to Member, bytes int64, snapshot io.Reader, send fu
 		err = send()
 	}
 	if pinned, ok := snapshot.(io.Closer); ok {
-		_ = pinned.Close() // its failures come through Read
+		_ = pinned.Close() // a failure to read it has come through Read
 	}
 	if refused {
 		g.log.Warn("a peer has no room for a snapshot; free space on it", "peer", to.Node, "needs", needs, "room", g.host.options.Room(to.Node))

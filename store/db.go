@@ -88,6 +88,10 @@ func (db *DB) tend() {
 // DocumentBytes returns about how much of the disk all but the topics take.
 func (db *DB) DocumentBytes() int64 { return db.kv.Size() }
 
+// Pace holds up the sender of a snapshot while the store is behind with what it has
+// been given. Call it after each 32 MiB.
+func (s *Shard) Pace() { s.db.kv.Pace() }
+
 // Close must come after every shard is closed.
 func (db *DB) Close() error {
 	close(db.stop)

@@ -16,6 +16,7 @@ import (
 	"github.com/dgraph-io/badger/v4/options"
 
 	"example.com/seqstream/internal/disk"
+	"example.com/seqstream/internal/notify"
 )
 
 // memTableBytes sets how much one transaction holds: 15% of it, which is
@@ -52,8 +53,9 @@ type DB struct {
 	probing    sync.Mutex
 	closing    chan struct{}
 	// starved hears that a compaction holds up Close for want of room.
-	starved   chan struct{}
-	reclaimer sync.WaitGroup
+	starved chan struct{}
+	collect chan struct{}
+	workers sync.WaitGroup
 }
 
 // snapshot is a read transaction shared by all views. Opening one waits for
@@ -75,7 +77,8 @@ func (s *snapshot) release() {
 func Open(dir string, log *slog.Logger) (*DB, error) {
 	db, err := open(dir, log, memTableBytes, disk.Free)
 	if err == nil {
-		db.reclaimer.Go(db.reclaimLoop)
+		db.workers.Go(db.reclaimLoop)
+		db.workers.Go(db.collectLoop)
 	}
 	return db, err
 }
@@ -87,7 +90,10 @@ func open(dir string, log *slog.Logger, memTable int64, free func(string) (int64
 	if err := removeEmptyLogs(dir); err != nil {
 		return nil, err
 	}
-	db := &DB{dir: dir, log: log, memTable: memTable, free: free, closing: make(chan struct{}), starved: make(chan struct{}, 1)}
+	db := &DB{
+		dir: dir, log: log, memTable: memTable, free: free,
+		closing: make(chan struct{}), starved: make(chan struct{}, 1), collect: make(chan struct{}, 1),
+	}
 	opened, err := badger.Open(badger.DefaultOptions(dir).
 		WithLogger(logger{db}).
 		// Unsynced writes can leave holes in older memtables after a power loss.
@@ -100,6 +106,8 @@ func open(dir string, log *slog.Logger, memTable int64, free func(string) (int64
 		WithValueThreshold(largeValueBytes).
 		WithNumMemtables(2).
 		WithNumCompactors(2).
+		// Four make the backlog that memory.go avoids.
+		WithNumLevelZeroTables(3).
 		// Blocks are then read in place, and the kernel is the cache. With compression,
 		// reads slow down severalfold once the data outgrows the block cache.
 		WithCompression(options.None).
@@ -140,7 +148,7 @@ func (db *DB) Close() error {
 	close(db.closing)
 	closed := make(chan error, 1)
 	go func() {
-		db.reclaimer.Wait()
+		db.workers.Wait()
 		db.latest.release()
 		closed <- db.badger.Close()
 	}()
@@ -164,6 +172,9 @@ func (db *DB) isClosing() bool {
 // Commit writes layer under prefix, atomically and durably.
 func (db *DB) Commit(prefix string, layer *Layer) error {
 	db.mu.Lock()
+	if quarter := int(db.memTable / 4); db.written.Bytes%quarter+layer.Cost.Bytes >= quarter {
+		notify.Poke(db.collect)
+	}
 	db.written = db.written.Plus(layer.Cost)
 	db.mu.Unlock()
 	return db.update(func(txn *badger.Txn) (err error) {

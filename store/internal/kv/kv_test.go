@@ -47,6 +47,7 @@ func TestViewAgreesWithAMap(t *testing.T) {
 			layers[0].Set(key, model[key])
 		}
 		view, keys := db.View("p", layers...), Range{randomKey(random), randomKey(random), random.IntN(2) == 0}
+		view.lease = step % 50
 		want := slices.DeleteFunc(slices.Sorted(maps.Keys(model)), func(key string) bool { return !keys.Contains(key) })
 		if keys.Reverse {
 			slices.Reverse(want)
@@ -106,5 +107,13 @@ func TestOpensAfterAKillThatLeftAnEmptyLog(t *testing.T) {
 	defer view.Close()
 	if got := view.Get("key"); got != "value" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestBufferPoolIsWithinReach(t *testing.T) {
+	db := testkit.Must(Open(t.TempDir(), testkit.Logger(t)))(t)
+	defer db.Close()
+	if db.bufferPool() == nil {
+		t.Error("Badger has moved it, so a bulk load's memory is no longer bounded")
 	}
 }

@@ -145,3 +145,26 @@ func TestCompactionDoesNotOutgrowTheDisk(t *testing.T) {
 	defer db.Close()
 	db.expect(101)
 }
+
+func TestLongScanLetsGoOfRewrittenTables(t *testing.T) {
+	t.Parallel()
+	db := openDeep(t)
+	defer db.Close()
+	db.put("kept", 200, 100<<10)
+	testkit.Check(t, db.reclaim())
+	view, read := db.View("kept"), 0
+	for range view.Scan(Prefix("0")) {
+		switch read++; read {
+		case 1: // two keys that span all the others
+			var ends Layer
+			ends.Set("a", "v")
+			ends.Set("z", "v")
+			testkit.Check(t, errors.Join(db.Commit("", &ends), db.flush(), db.flatten()))
+		case 100:
+			db.expectUnder(35)
+		}
+	}
+	if testkit.Check(t, view.Close()); read != 200 {
+		t.Errorf("the scan gave %d keys", read)
+	}
+}

@@ -58,6 +58,9 @@ type View struct {
 	layers []*Layer
 	base   *snapshot
 	err    error
+	// lease is how many bytes a scan reads before it takes a new iterator. One keeps
+	// every file that it began with, which could come to double the disk.
+	lease int
 	// Touched, once it is not nil, gathers what is read: each key that Get looks
 	// up, with an empty To, and each range as far as Scan got.
 	Touched []Range
@@ -69,7 +72,7 @@ func (db *DB) View(prefix string, layers ...*Layer) *View {
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	db.latest.users.Add(1)
-	return &View{prefix: prefix, layers: layers, base: db.latest}
+	return &View{prefix: prefix, layers: layers, base: db.latest, lease: int(db.memTable / 4)}
 }
 
 // Cover puts a layer on top of the view, until uncover is called.
@@ -151,9 +154,9 @@ func (v *View) Scan(r Range) iter.Seq2[string, string] {
 		for _, layer := range v.layers {
 			cursors = append(cursors, layerCursor(layer.items.Iter(), r))
 		}
-		stored := v.base.txn.NewIterator(badger.IteratorOptions{Reverse: r.Reverse, AllVersions: true})
-		defer stored.Close()
-		cursors = append(cursors, v.storedCursor(stored, r))
+		stored, release := v.storedCursor(r)
+		defer release()
+		cursors = append(cursors, stored)
 
 		for v.err == nil {
 			first := firstOf(cursors, r)
@@ -208,10 +211,17 @@ func layerCursor(it btree.MapIter[string, string], r Range) *cursor {
 // storedCursor reads Badger. It asks for all versions and skips deletions itself,
 // since Badger would search past the end of r for a live key. A key's newest
 // version comes first going forward, and last in reverse.
-func (v *View) storedCursor(it *badger.Iterator, r Range) *cursor {
+func (v *View) storedCursor(r Range) (_ *cursor, release func()) {
+	options := badger.IteratorOptions{Reverse: r.Reverse, AllVersions: true}
+	it, read := v.base.txn.NewIterator(options), 0
 	var current string // with the prefix
 	more := func() bool { return it.Valid() && string(it.Item().Key()) == current }
 	c := &cursor{next: func(c *cursor) {
+		if read += len(c.key) + len(c.value); read > v.lease {
+			it.Close()
+			it, read = v.base.txn.NewIterator(options), 0
+			it.Seek([]byte(current))
+		}
 		for more() {
 			it.Next()
 		}
@@ -235,5 +245,5 @@ func (v *View) storedCursor(it *badger.Iterator, r Range) *cursor {
 	}
 	it.Seek([]byte(start))
 	c.next(c)
-	return c
+	return c, func() { it.Close() }
 }
