@@ -167,7 +167,7 @@ func (db *DB) flush() error {
 // one is a table. What it writes has expired already, so no view sees it.
 func (db *DB) turnMemTable() error {
 	filler := make([]byte, largeValueBytes-64<<10)
-	logs := db.memTableLogs()
+	version, logs := db.badger.MaxVersion(), db.memTableLogs()
 	for !db.isClosing() && !slices.ContainsFunc(db.memTableLogs(), func(log string) bool { return !slices.Contains(logs, log) }) {
 		err := db.update(func(txn *badger.Txn) error {
 			return txn.SetEntry(&badger.Entry{Key: []byte(fillerKey), Value: filler, ExpiresAt: 1})
@@ -176,8 +176,10 @@ func (db *DB) turnMemTable() error {
 			return err
 		}
 	}
-	for range 3000 { // an iterator keeps a log, even after its flush
-		if !slices.ContainsFunc(db.memTableLogs(), func(log string) bool { return slices.Contains(logs, log) }) {
+	for range 3000 {
+		// An iterator keeps the log after its flush, and a compaction drops the filler.
+		if !slices.ContainsFunc(db.memTableLogs(), func(log string) bool { return slices.Contains(logs, log) }) ||
+			slices.ContainsFunc(db.badger.Tables(), func(t badger.TableInfo) bool { return t.MaxVersion >= version }) {
 			return nil
 		}
 		if !db.pause() {

@@ -161,7 +161,7 @@ func TestLongScanLetsGoOfRewrittenTables(t *testing.T) {
 			ends.Set("z", "v")
 			testkit.Check(t, errors.Join(db.Commit("", &ends), db.flush(), db.flatten()))
 		case 100:
-			db.expectUnder(35)
+			db.expectUnder(31)
 		}
 	}
 	if testkit.Check(t, view.Close()); read != 200 {
