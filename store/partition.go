@@ -35,6 +35,12 @@ func (p Partition) Bounds() (start, end int64) { return p.log.Bounds() }
 // Next returns the offset that the next record will get.
 func (p Partition) Next() int64 { return p.log.Next() }
 
+// Gaps are the offsets that restores have passed over.
+type Gaps = partlog.Gaps
+
+// Gaps returns the partition's.
+func (p Partition) Gaps() Gaps { return p.log.Gaps() }
+
 // IsLost reports whether a reader at offset has read history that a restore lost.
 func (p Partition) IsLost(offset int64) bool {
 	_, lost := p.log.Gaps().Around(offset)

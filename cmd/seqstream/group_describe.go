@@ -34,6 +34,8 @@ type partitionLag struct {
 	LagMillis int64        `json:"lagMs"`
 	Member    string       `json:"member,omitzero"`
 	Hold      *client.Hold `json:"hold,omitzero"`
+	// next is the first offset that the group has yet to read.
+	next int64
 }
 
 func groupDescribeCommand() *cobra.Command {
@@ -52,7 +54,7 @@ yet to commit. HOLD says how close that record of a change topic is to being tri
 	return onKafka(cmd, func(ctx context.Context, a admin, args []string) error {
 		g, err := a.describeGroup(ctx, args[0])
 		if err == nil {
-			err = cmp.Or(a.ageLags(ctx, g.Partitions), a.addHolds(ctx, &g))
+			err = cmp.Or(a.addHolds(ctx, &g), a.ageLags(ctx, g.Partitions))
 		}
 		switch {
 		case err != nil:
@@ -94,6 +96,7 @@ func (a admin) describeGroup(ctx context.Context, name string) (describedGroup, 
 		g.Partitions = append(g.Partitions, partitionLag{
 			Topic: p.Topic, Partition: p.Partition, Committed: p.Commit.At, End: p.End.Offset,
 			Lag: max(p.End.Offset-max(p.Commit.At, p.Start.Offset), 0), Member: cmp.Or(p.Member, new(kadm.DescribedGroupMember)).MemberID,
+			next: max(p.Commit.At, p.Start.Offset),
 		})
 		g.Lag += g.Partitions[len(g.Partitions)-1].Lag
 	}
@@ -108,9 +111,10 @@ func (a admin) ageLags(ctx context.Context, partitions []partitionLag) error {
 	}
 	unread := make(map[place]*partitionLag)
 	for i, p := range partitions {
-		if p.Lag > 0 {
+		// An offset in lost history cannot be read.
+		if lost := p.Hold != nil && p.Hold.State == "overrun" && p.Committed == p.next; p.Lag > 0 && !lost {
 			unread[place{p.Topic, p.Partition}] = &partitions[i]
-			a.consume(p.Topic, offsets{p.Partition: p.End - p.Lag})
+			a.consume(p.Topic, offsets{p.Partition: p.next})
 		}
 	}
 	for len(unread) > 0 && ctx.Err() == nil {
@@ -134,7 +138,9 @@ func (a admin) addHolds(ctx context.Context, g *describedGroup) error {
 	holds, err := a.http.Holds(ctx, g.Name)
 	for _, h := range holds {
 		if at := slices.IndexFunc(g.Partitions, func(p partitionLag) bool { return p.Topic == h.Topic && p.Partition == h.Partition }); at >= 0 {
-			g.Partitions[at].Hold = &h
+			// Only the node knows of the gaps that restores have left.
+			p := &g.Partitions[at]
+			p.Hold, p.Lag, g.Lag = &h, h.Lag, g.Lag-p.Lag+h.Lag
 		}
 	}
 	return err

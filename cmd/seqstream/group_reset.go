@@ -12,6 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
+
+	"example.com/seqstream/client"
 )
 
 type resetOptions struct {
@@ -48,7 +50,7 @@ as 2h30m. A time leads to the first record from then on.`,
 	flags.StringVar(&o.to, "to", "", "`WHERE` to move to")
 	flags.StringSliceVar(&o.topics, "topic", nil, "`TOPIC,...` to move (default: those that the group has offsets in)")
 	flags.Int32SliceVar(&o.partitions, "partition", nil, "move only these partitions")
-	flags.BoolVar(&o.overrun, "overrun", false, "move only the offsets whose records have been trimmed")
+	flags.BoolVar(&o.overrun, "overrun", false, "move only the offsets whose records have been trimmed, or lost in a restore")
 	flags.BoolVar(&o.execute, "execute", false, "make the moves")
 	return onKafka(cmd, func(ctx context.Context, a admin, args []string) error {
 		o.group = args[0]
@@ -78,6 +80,12 @@ func (a admin) planReset(ctx context.Context, o resetOptions) (moves []move, _ e
 	if err != nil || len(o.topics) == 0 {
 		return nil, cmp.Or(err, fmt.Errorf("group %q has no offsets; to give it some, name a --topic", o.group))
 	}
+	var holds []client.Hold
+	if o.overrun { // they also know of offsets in history that a restore lost
+		if holds, err = a.http.Holds(ctx, o.group); err != nil {
+			return nil, err
+		}
+	}
 	for _, topic := range o.topics {
 		targets, starts, err := a.targets(ctx, topic, o)
 		if err != nil {
@@ -88,7 +96,8 @@ func (a admin) planReset(ctx context.Context, o resetOptions) (moves []move, _ e
 			if had, ok := committed.Lookup(topic, partition); ok {
 				m.From, m.metadata = had.At, had.Metadata
 			}
-			if !o.overrun || m.From >= 0 && m.From < starts[partition] {
+			lost := slices.ContainsFunc(holds, func(h client.Hold) bool { return h.Topic == topic && h.Partition == partition && h.State == "overrun" })
+			if !o.overrun || lost || m.From >= 0 && m.From < starts[partition] {
 				moves = append(moves, m)
 			}
 		}

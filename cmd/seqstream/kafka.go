@@ -108,7 +108,7 @@ func (a admin) poll(ctx context.Context) ([]*kgo.Record, error) {
 	if failures := fetches.Errors(); len(failures) > 0 && ctx.Err() == nil {
 		first := failures[0]
 		if errors.Is(first.Err, topic.Overrun) {
-			first.Err = errors.New("the next records have been trimmed")
+			first.Err = errors.New("the next records have been trimmed, or lost in a restore")
 		}
 		return nil, fmt.Errorf("read partition %d of %s: %w", first.Partition, first.Topic, first.Err)
 	}

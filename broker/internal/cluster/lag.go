@@ -12,6 +12,7 @@ import (
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/topic"
+	"example.com/seqstream/store"
 )
 
 // Lag is how many records of a topic follow a group's committed offsets.
@@ -25,6 +26,7 @@ type span struct {
 	Log   command.Log `json:"log"`
 	Start int64       `json:"start"`
 	End   int64       `json:"end"`
+	Gaps  store.Gaps  `json:"gaps,omitzero"`
 }
 
 var (
@@ -36,7 +38,7 @@ func (*Cluster) serveSpans(_ context.Context, s *shard, logs []command.Log) (spa
 	for _, id := range logs {
 		if log, open := s.store.Partition(id); open {
 			start, end := log.Bounds()
-			spans = append(spans, span{id, start, end})
+			spans = append(spans, span{id, start, end, log.Gaps()})
 		}
 	}
 	return spans, nil
@@ -71,7 +73,7 @@ func (c *Cluster) Lags(ctx context.Context) (lags []Lag) {
 	parts, _ := gather(ctx, slices.Collect(maps.Keys(readers)), func(ctx context.Context, shard int) (parts []Lag, _ error) {
 		for _, s := range c.spans(ctx, shard, slices.Collect(maps.Keys(readers[shard]))) {
 			for _, r := range readers[shard][s.Log] {
-				parts = append(parts, Lag{r.group, r.topic, max(s.End-max(r.offset, s.Start), 0)})
+				parts = append(parts, Lag{r.group, r.topic, s.Gaps.Count(max(r.offset, s.Start), s.End)})
 			}
 		}
 		return parts, nil

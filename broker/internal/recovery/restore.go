@@ -13,6 +13,7 @@ import (
 	"example.com/seqstream/broker/internal/roster"
 	"example.com/seqstream/internal/backupfile"
 	"example.com/seqstream/internal/command"
+	"example.com/seqstream/internal/disk"
 	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/internal/route"
 	"example.com/seqstream/internal/topic"
@@ -36,7 +37,8 @@ type Restore struct {
 type Gap struct{ From, To seq.Seq }
 
 // Run leaves nothing behind if it fails.
-func (r *Restore) Run(backup io.Reader) error {
+func (r *Restore) Run(file io.Reader) error {
+	backup := &rationed{in: file}
 	in, err := backupfile.NewReader(backup)
 	if err != nil {
 		return err
@@ -48,6 +50,10 @@ func (r *Restore) Run(backup io.Reader) error {
 	// Peers name the whole id, so no survivor of the lost cluster can talk to this one.
 	r.Cluster = topic.Lineage(in.Cluster) + "-" + rand.Text()[:12]
 	return datadir.Fill(r.Dir, r.Node, func(dir *datadir.Dir) (*datadir.Charter, error) {
+		backup.dir = r.Dir
+		if err := backup.checkRoom(); err != nil {
+			return nil, err
+		}
 		n, err := open(dir, r.Log)
 		if err != nil {
 			return nil, err
@@ -103,6 +109,31 @@ func (r *Restore) fillShard(n *node, in *backupfile.Reader, s backupfile.Shard) 
 		}
 	}
 	return openGap()
+}
+
+// rationed fails before the disk of dir is full, which would kill the process: Badger
+// writes through memory maps.
+type rationed struct {
+	in  io.Reader
+	dir string
+}
+
+func (r *rationed) Read(p []byte) (int, error) {
+	if err := r.checkRoom(); err != nil {
+		return 0, err
+	}
+	return r.in.Read(p)
+}
+
+func (r *rationed) checkRoom() error {
+	if r.dir == "" {
+		return nil
+	}
+	free, err := disk.Free(r.dir)
+	if err == nil && free < limits.MinDiskReserve {
+		err = fmt.Errorf("the disk of %s is too small: it has under %d MiB left", r.dir, limits.MinDiskReserve>>20)
+	}
+	return err
 }
 
 func apply(shard *store.Shard, raw backupfile.Entry) error {
