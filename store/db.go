@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/seqstream/internal/disk"
+	"example.com/seqstream/internal/route"
 	"example.com/seqstream/store/internal/kv"
 )
 
@@ -70,17 +71,22 @@ func (db *DB) checkFormat() error {
 	}
 }
 
-// tend looks for damage: soon after a start, then daily.
+// tend looks for damage soon after a start and then daily, and hears of any that a
+// compaction has met.
 func (db *DB) tend() {
-	for verify := time.After(time.Minute); ; {
+	for verify, tick := time.After(time.Minute), time.Tick(time.Second); ; {
+		var err error
 		select {
 		case <-db.stop:
 			return
+		case <-tick:
+			err = db.kv.Damage()
 		case <-verify:
-			if err := db.kv.Verify(); err != nil {
-				db.options.OnFailure(err)
-			}
-			verify = time.After(24 * time.Hour)
+			err, verify = db.kv.Verify(), time.After(24*time.Hour)
+		}
+		if err != nil {
+			db.options.OnFailure(markDamage(route.Meta, err))
+			return
 		}
 	}
 }

@@ -6,12 +6,13 @@ import (
 	"os"
 
 	"example.com/seqstream/internal/codec"
+	"example.com/seqstream/internal/route"
 	"example.com/seqstream/store/internal/kv"
 	"example.com/seqstream/store/internal/partlog"
 )
 
 // Damage is the failure of a replica whose stored bytes are not what was written.
-// Unlike a failed write, it says nothing against the node's other replicas.
+// Damage to what all replicas share counts as the metadata group's.
 type Damage struct {
 	Shard int
 	error
@@ -20,6 +21,9 @@ type Damage struct {
 func (d Damage) Unwrap() error { return d.error }
 
 func markDamage(shard int, err error) error {
+	if errors.Is(err, kv.ErrBadTable) {
+		return Damage{route.Meta, err}
+	}
 	for _, kind := range []error{partlog.ErrDamaged, kv.ErrDamaged, codec.ErrMalformed, os.ErrNotExist} {
 		if errors.Is(err, kind) {
 			return Damage{shard, err}
@@ -66,5 +70,5 @@ func (db *DB) Reclaim(shard int, stop <-chan struct{}) error {
 	if err != nil {
 		return err
 	}
-	return db.kv.Erase(kv.Range{From: shardPrefix(shard), To: current.prefix}, stop)
+	return markDamage(route.Meta, db.kv.Erase(kv.Range{From: shardPrefix(shard), To: current.prefix}, stop))
 }

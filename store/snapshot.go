@@ -124,6 +124,10 @@ func (p *Snapshot) writeContent(w io.Writer, exceptKey string) error {
 }
 
 func (p *Snapshot) writeKeys(w io.Writer, exceptKey string) error {
+	// A copy that lacked keys would pass for whole, with a checksum of its own.
+	if err := p.shard.db.kv.Verify(); err != nil {
+		return p.shard.Fail(err)
+	}
 	var pair codec.Writer
 	for key, value := range p.view.Scan(allKeys) {
 		if key == exceptKey {
@@ -137,7 +141,7 @@ func (p *Snapshot) writeKeys(w io.Writer, exceptKey string) error {
 		}
 	}
 	if err := p.view.Err(); err != nil {
-		return err
+		return p.shard.Fail(err)
 	}
 	_, err := w.Write([]byte{0})
 	return err

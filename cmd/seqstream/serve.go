@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"example.com/seqstream/broker"
@@ -82,6 +84,7 @@ and else from the file that --config names, as in "log-level: warn".`,
 	flags.StringVar(&config.AdvertisePeer, "advertise-peer", "", "`ADDR` that other nodes are told, if not --peer")
 	flags.DurationVar(&config.ElectionTimeout, "election-timeout", 0, "how long a leader may be silent (default 500ms)")
 	flags.DurationVar(&config.IdempotencyWindow, "idempotency-window", 0, "how long outcomes are remembered for retries (default 24h)")
+	flags.Var((*sizeFlag)(&config.DiskReserve), "disk-reserve", "free `SIZE` below which writes are refused, such as 10GiB (default 1GiB, or a quarter of the documents)")
 	flags.BoolVar(&config.AutoCreateTopics, "auto-create-topics", false, "make an ordinary topic when a Kafka client asks for one that does not exist")
 	diagnose.addFlags(flags)
 	flags.String(configFlag, "", "YAML `FILE` of settings, named as these flags are")
@@ -113,3 +116,18 @@ func parsePeers(items []string) (map[int]string, error) {
 	}
 	return peers, nil
 }
+
+// sizeFlag is a flag such as 10GiB.
+type sizeFlag int64
+
+func (b *sizeFlag) Set(text string) error {
+	n, err := humanize.ParseBytes(text)
+	if err != nil || n == 0 || n > math.MaxInt64/2 {
+		return errors.New("write a size such as 500MiB or 10GB")
+	}
+	*b = sizeFlag(n)
+	return nil
+}
+
+func (b *sizeFlag) String() string { return strconv.FormatInt(int64(*b), 10) }
+func (*sizeFlag) Type() string     { return "size" }

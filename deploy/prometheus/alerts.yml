@@ -88,6 +88,19 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} answers requests with internal errors."
 
+      - alert: SeqstreamDiskFilling
+        expr: predict_linear(seqstream_disk_free_bytes[6h], 86400) < seqstream_disk_reserve_bytes
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} will refuse writes within a day if its disk goes on filling."
+
+      - alert: SeqstreamDiskFull
+        expr: seqstream_disk_full == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses writes, since its disk is nearly full."
+
       - alert: SeqstreamFileDescriptorsLow
         expr: process_open_fds{job=~"seqstream.*"} / process_max_fds > 0.8
         for: 5m

@@ -54,6 +54,27 @@ tests:
           - exp_labels: {severity: warning, job: seqstream, instance: a}
             exp_annotations: {summary: a uses 90% of its file descriptors.}
 
+  - name: disks, of which one fills and one is steady
+    interval: 1m
+    input_series:
+      - {series: 'seqstream_disk_free_bytes{job="seqstream", instance="a"}', values: 2000-10x120}
+      - {series: 'seqstream_disk_free_bytes{job="seqstream", instance="b"}', values: 2000x120}
+      - {series: 'seqstream_disk_reserve_bytes{job="seqstream", instance="a"}', values: 1000x120}
+      - {series: 'seqstream_disk_reserve_bytes{job="seqstream", instance="b"}', values: 1000x120}
+      - {series: 'seqstream_disk_full{job="seqstream", instance="a"}', values: 0x100 1x20}
+      - {series: 'seqstream_disk_full{job="seqstream", instance="b"}', values: 0x120}
+    alert_rule_test:
+      - alertname: SeqstreamDiskFilling
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: seqstream, instance: a}
+            exp_annotations: {summary: a will refuse writes within a day if its disk goes on filling.}
+      - alertname: SeqstreamDiskFull
+        eval_time: 110m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: seqstream, instance: a}
+            exp_annotations: {summary: "a refuses writes, since its disk is nearly full."}
+
   - name: shards, where one node that is cut off does not speak for the cluster
     interval: 1m
     input_series:

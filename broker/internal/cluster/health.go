@@ -80,6 +80,9 @@ func (c *Cluster) Status(ctx context.Context) api.Cluster {
 		if e.State == roster.Leaving {
 			problem("node %d is being removed", id)
 		}
+		if disk := c.diskOf(id); said.up && disk.Full {
+			problem("node %d has only %s of disk free, so its shards refuse writes", id, inBytes(disk.FreeBytes))
+		}
 		for _, shard := range said.Damaged {
 			problem("node %d has stopped its replica of shard %d, to rebuild it", id, shard)
 		}

@@ -13,6 +13,10 @@ var (
 	ready    = describe("seqstream_ready", "1 if /readyz would answer 200.")
 	nodeInfo = describe("seqstream_node_info", "Always 1, once the node has joined. Its labels say which it is.", "cluster_id", "node_id")
 
+	diskFree    = describe("seqstream_disk_free_bytes", "Free space where the data directory is.")
+	diskReserve = describe("seqstream_disk_reserve_bytes", "The free space below which writes are refused.")
+	diskFull    = describe("seqstream_disk_full", "1 while this node's shards refuse writes for want of space.")
+
 	peerUp      = describe("seqstream_peer_up", "1 if the other node answers this one.", "peer")
 	clockOffset = describe("seqstream_peer_clock_offset_seconds", "How far the other node's clock is ahead of this one's.", "peer")
 
@@ -36,6 +40,10 @@ func collectCluster(out samples, c *cluster.Cluster) {
 	defer cancel()
 	held, _ := c.Replicas(ctx, false) // only digests can fail
 	out.gauge(nodeInfo, 1, c.ID(), strconv.Itoa(held.Node))
+	disk := c.Disk()
+	out.gauge(diskFree, float64(disk.FreeBytes))
+	out.gauge(diskReserve, float64(disk.ReserveBytes))
+	out.flag(diskFull, disk.Full)
 	for _, replica := range held.Replicas {
 		shard := strconv.Itoa(replica.Shard)
 		out.flag(leading, replica.Leading, shard)

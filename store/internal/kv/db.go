@@ -33,6 +33,7 @@ type DB struct {
 	dir    string
 	log    *slog.Logger
 	badger *badger.DB
+	health health
 	// These are memTableBytes and disk.Free, except in tests.
 	memTable int64
 	free     func(path string) (int64, error)
@@ -94,6 +95,8 @@ func open(dir string, log *slog.Logger, memTable int64, free func(string) (int64
 		dir: dir, log: log, memTable: memTable, free: free,
 		closing: make(chan struct{}), starved: make(chan struct{}, 1), collect: make(chan struct{}, 1),
 	}
+	setTripwire()
+	db.health.cleared.Store(mismatches.Load())
 	opened, err := badger.Open(badger.DefaultOptions(dir).
 		WithLogger(logger{db}).
 		// Unsynced writes can leave holes in older memtables after a power loss.
@@ -117,6 +120,7 @@ func open(dir string, log *slog.Logger, memTable int64, free func(string) (int64
 		return nil, err
 	}
 	db.badger = opened
+	openDBs.Add(1)
 	db.renew()
 	return db, nil
 }
@@ -145,6 +149,7 @@ func removeEmptyLogs(dir string) error {
 
 // Close must come after every view is closed.
 func (db *DB) Close() error {
+	defer openDBs.Add(-1)
 	close(db.closing)
 	closed := make(chan error, 1)
 	go func() {
@@ -247,10 +252,6 @@ func (db *DB) writtenSoFar() Cost {
 	defer db.mu.Unlock()
 	return db.written
 }
-
-// Verify reads every block of Badger's tables and checks it. Nothing else would
-// report a damaged one: to Get and to iterators its keys are just missing.
-func (db *DB) Verify() error { return db.badger.VerifyChecksum() }
 
 func (db *DB) renew() {
 	db.renewing.Lock()

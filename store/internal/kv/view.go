@@ -54,6 +54,7 @@ func (r Range) through(key string) Range {
 // goroutine. A failed read looks like a missing key and is kept for Err, so
 // nothing may act on what it has read before it has checked Err.
 type View struct {
+	db     *DB
 	prefix string
 	layers []*Layer
 	base   *snapshot
@@ -72,7 +73,7 @@ func (db *DB) View(prefix string, layers ...*Layer) *View {
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	db.latest.users.Add(1)
-	return &View{prefix: prefix, layers: layers, base: db.latest, lease: int(db.memTable / 4)}
+	return &View{db: db, prefix: prefix, layers: layers, base: db.latest, lease: int(db.memTable / 4)}
 }
 
 // Cover puts a layer on top of the view, until uncover is called.
@@ -91,7 +92,12 @@ func (v *View) touch(r Range) {
 var ErrDamaged = errors.New("damaged data")
 
 // Err returns the first failure.
-func (v *View) Err() error { return v.err }
+func (v *View) Err() error {
+	if damage := v.db.Damage(); damage != nil {
+		v.err = damage
+	}
+	return v.err
+}
 
 // Fail records a failure, such as a value that does not decode. Nil is none.
 func (v *View) Fail(key string, err error) {
@@ -103,7 +109,7 @@ func (v *View) Fail(key string, err error) {
 // Close releases the snapshot and returns Err.
 func (v *View) Close() error {
 	v.base.release()
-	return v.err
+	return v.Err()
 }
 
 // Get returns the value of key, or nothing.
@@ -114,6 +120,7 @@ func (v *View) Get(key string) string {
 			return value
 		}
 	}
+	defer v.db.survive(&v.err)
 	item, err := v.base.txn.Get([]byte(v.prefix + key))
 	if err != nil {
 		if !errors.Is(err, badger.ErrKeyNotFound) {
@@ -217,6 +224,7 @@ func (v *View) storedCursor(r Range) (_ *cursor, release func()) {
 	var current string // with the prefix
 	more := func() bool { return it.Valid() && string(it.Item().Key()) == current }
 	c := &cursor{next: func(c *cursor) {
+		defer v.db.survive(&v.err)
 		if read += len(c.key) + len(c.value); read > v.lease {
 			it.Close()
 			it, read = v.base.txn.NewIterator(options), 0
@@ -243,7 +251,10 @@ func (v *View) storedCursor(r Range) (_ *cursor, release func()) {
 		start = v.prefix + r.To
 		current = start // which is not in r
 	}
-	it.Seek([]byte(start))
-	c.next(c)
+	func() {
+		defer v.db.survive(&v.err)
+		it.Seek([]byte(start))
+		c.next(c)
+	}()
 	return c, func() { it.Close() }
 }
