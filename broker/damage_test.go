@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -111,4 +112,26 @@ func TestTwoRebuildsAtOnceLeaveAQuorum(t *testing.T) {
 	orders.Wait()
 	c.Healthy(3)
 	wantRecords(t, c, 20)
+}
+
+func TestNodeWithADamagedTableStopsAndRebuilds(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 3, notesSchema, quick)
+	for i := range 20 {
+		testkit.Must(c.Client.Write(t.Context(), "", notes.Insert(fmt.Sprint(i), client.Fields{"pad": strings.Repeat("x", 50_000)})))(t)
+	}
+	testcluster.Agree(t, c.HTTP)
+	c.Stop(1)
+	flipAByte(t, filepath.Join(c.Config(1).Dir, "store/badger/*.sst"))
+	c.Resume(1)
+	testkit.Eventually(t, func() error {
+		return map[bool]error{false: errors.New("node 1 is down")}[testkit.Must(c.Client.Cluster(t.Context()))(t).Nodes[0].Up]
+	})
+	if check := checked(t, c, 0); check.Equal || check.Replicas[0].Digest != "" {
+		t.Errorf("the damaged node gave a digest: %+v", check)
+	}
+	wantRefusal(t, c.Exit(1), "start the node again, and it rebuilds from its peers")
+	c.Resume(1)
+	c.Healthy(3)
+	testcluster.Agree(t, c.HTTP)
 }
