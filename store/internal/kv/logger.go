@@ -6,6 +6,8 @@ package kv
 import (
 	"fmt"
 	"strings"
+
+	"example.com/seqstream/internal/notify"
 )
 
 const (
@@ -34,6 +36,7 @@ func (l logger) Infof(format string, _ ...any) {
 
 func (l logger) Debugf(format string, _ ...any) {
 	if format == tableBuilt {
+		notify.Poke(l.db.collect)
 		l.db.awaitRoom()
 	}
 }

@@ -9,21 +9,30 @@ package kv
 import (
 	"reflect"
 	"runtime"
+	"runtime/metrics"
 	"time"
 
 	"github.com/dgraph-io/ristretto/v2/z"
 )
 
-const pooledBuffers = 8
+const (
+	pooledBuffers = 8
+	// largeHeapBytes is where twice the heap starts to matter.
+	largeHeapBytes = 320 << 20
+)
 
-// collectLoop frees memory after each quarter of a memtable of writes. Other writes
-// than a bulk load make so much garbage that the collector runs more often anyway.
+// collectLoop frees a large heap after each quarter of a memtable of writes, and
+// each table of a compaction, which builds up to 18 at once.
 func (db *DB) collectLoop() {
+	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
 	for {
 		select {
 		case <-db.closing:
 			return
 		case <-db.collect:
+		}
+		if metrics.Read(heap); heap[0].Value.Uint64() < largeHeapBytes {
+			continue
 		}
 		began := time.Now()
 		for range pooledBuffers {
