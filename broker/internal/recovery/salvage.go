@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -47,7 +49,7 @@ func Salvage(out io.Writer, paths []string, log *slog.Logger) (err error) {
 	if len(survivors) == 0 {
 		return errors.New("name the data directory of at least one node")
 	}
-	return salvage(out, survivors)
+	return salvage(out, survivors, log)
 }
 
 func openSurvivor(path string, log *slog.Logger) (*node, error) {
@@ -62,7 +64,7 @@ func openSurvivor(path string, log *slog.Logger) (*node, error) {
 	return n, nil
 }
 
-func salvage(out io.Writer, survivors []*node) error {
+func salvage(out io.Writer, survivors []*node, log *slog.Logger) error {
 	charter := survivors[0].dir.Charter()
 	var found []*remains
 	var missing []string
@@ -83,7 +85,11 @@ func salvage(out io.Writer, survivors []*node) error {
 		return err
 	}
 	for _, r := range found {
-		if err := r.write(w); err != nil {
+		tail, err := r.tail()
+		if err == nil {
+			err = r.write(w, tail, log)
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w", roster.GroupName(r.id), err)
 		}
 	}
@@ -139,26 +145,32 @@ func (r *remains) tail() (best raftshard.Tail, _ error) {
 	return best, nil
 }
 
-func (r *remains) write(w backupfile.Writer) error {
-	tail, err := r.tail()
-	if err != nil {
-		return err
-	}
+func (r *remains) write(w backupfile.Writer, tail raftshard.Tail, log *slog.Logger) error {
 	snapshot, err := r.shard.Snapshot()
 	if err != nil {
 		return err
 	}
 	defer snapshot.Close() //nolint:errcheck // Send checks each read
 	header := backupfile.Shard{ID: r.id, Node: r.from.dir.Self().Node, CommitSeq: int64(snapshot.CommitSeq()), Entries: len(tail.Entries), AsOf: snapshot.Time()}
+	// The entries up to numbered keep their numbers. written is the last so far with a mutation.
+	numbered, written := tail.Committed, uint64(0)
 	for _, raw := range tail.Entries {
 		entry, err := command.DecodeEntry(raw.Data)
 		if err != nil {
 			return fmt.Errorf("read Raft entry %d: %w", raw.Index, err)
 		}
 		// New numbers for what it read would make it fail, and it may have been acknowledged.
-		if header.AsOf = entry.Now.Time().UTC(); slices.ContainsFunc(entry.Commands, mayRestOnNumbers) {
-			tail.Committed = max(tail.Committed, raw.Index-1)
+		if header.AsOf = entry.Now.Time().UTC(); written > numbered && slices.ContainsFunc(entry.Commands, r.mayRestOnTail) {
+			numbered = written
 		}
+		if slices.ContainsFunc(entry.Commands, isMutation) {
+			written = raw.Index
+		}
+	}
+	if numbered > tail.Committed {
+		log.Warn("writes that may not have committed keep their numbers, since a later one may rest on them; "+
+			"if the lost nodes went on without this survivor, rebuild every reader that is past this commit, for it may get no error",
+			"shard", r.id, "commitSeq", header.CommitSeq)
 	}
 	if err := w.Shard(header); err != nil {
 		return err
@@ -166,14 +178,33 @@ func (r *remains) write(w backupfile.Writer) error {
 	err = snapshot.Send(w)
 	for _, raw := range tail.Entries {
 		if err == nil {
-			err = w.Entry(backupfile.Entry{Index: raw.Index, Term: raw.Term, Doubtful: raw.Index > tail.Committed, Data: raw.Data})
+			err = w.Entry(backupfile.Entry{Index: raw.Index, Term: raw.Term, Doubtful: raw.Index > numbered, Data: raw.Data})
 		}
 	}
 	return err
 }
 
-// mayRestOnNumbers reports whether c may depend on an earlier commit's _commitSeq or timestamp.
-func mayRestOnNumbers(c command.Command) bool {
+func isMutation(c command.Command) bool {
+	_, is := c.(*command.Mutation)
+	return is
+}
+
+var numbers = regexp.MustCompile(`\d+(\.\d+)?([eE][-+]?\d+)?`)
+
+// mayRestOnTail reports whether c may depend on a _commitSeq or timestamp from after the
+// checkpoint. Reads that hold there do not, nor does an if without so high a number.
+func (r *remains) mayRestOnTail(c command.Command) bool {
 	m, ok := c.(*command.Mutation)
-	return ok && (len(m.Reads) > 0 || slices.ContainsFunc(m.Ops, func(op command.Op) bool { return op.If != "" }))
+	if !ok {
+		return false
+	}
+	for _, op := range m.Ops {
+		for _, text := range numbers.FindAllString(op.If, -1) {
+			if n, _ := strconv.ParseFloat(text, 64); n > float64(r.shard.Status().CommitSeq) { // one out of range is infinite
+				return true
+			}
+		}
+	}
+	draft, err := r.shard.Draft(store.DraftRequest{Mutation: command.Mutation{Reads: m.Reads}})
+	return err != nil || draft.Err != nil
 }
