@@ -214,7 +214,12 @@ func TestKafkaClientsThatOutliveARestore(t *testing.T) {
 		}
 	}
 	createTopic(t, r, "later", 1, nil)
-	r.Restart()
+	for range 2 {
+		if keys, err := pollKeys(t, consumeAt(t, r, "later", 1), 1); !errors.Is(err, kerr.PolicyViolation) {
+			t.Errorf("from a topic that only the lost cluster had: %v and %v", keys, err)
+		}
+		r.Restart()
+	}
 	if end := testcluster.Ends(t, producer, "later")[0]; end < int64(restored.Shards[0].ResumesAt) {
 		t.Errorf("a topic that the lost cluster had too starts at %d", end)
 	}

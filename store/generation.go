@@ -87,7 +87,9 @@ func (g generation) openLogs(view *kv.View, s *state) (logs, error) {
 			start = codec.NewReader(stored).Int()
 		}
 		gaps, err := partlog.DecodeGaps(view.Get(logGapsKey(id)))
-		view.Fail(logGapsKey(id), err)
+		if view.Fail(logGapsKey(id), err); gaps == nil {
+			gaps = s.gapsOfNewLog()
+		}
 		segments, err := storedSegments(view, id)
 		if err == nil {
 			opened[id], err = partlog.Open(g.logDir(id), start, segments)

@@ -43,6 +43,7 @@ func (s *Shard) changeLogs(next *state) (err error) {
 		if kept[id], err = partlog.Open(s.generation.logDir(id), next.Gaps.Floor(), nil); err != nil {
 			return err
 		}
+		kept[id].SetGaps(next.gapsOfNewLog())
 	}
 	for id, log := range dropped {
 		if err := log.Close(); err != nil {

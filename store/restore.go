@@ -61,6 +61,15 @@ func (s *Shard) OpenGap(now time.Time) (from, to seq.Seq, err error) {
 	return from, to, err
 }
 
+// gapsOfNewLog is for a log that was made after the last restore. A reader below its
+// start has read one of that name in the lost cluster.
+func (s *state) gapsOfNewLog() partlog.Gaps {
+	if len(s.Gaps) == 0 {
+		return nil
+	}
+	return partlog.Gaps{{To: s.Gaps.Floor()}}
+}
+
 func errLostCursor(gap partlog.Gap) *api.Error {
 	return api.Errorf(api.CursorLost, "the cursor is from history that was lost: the shard was restored as of commit %d; "+
 		"start anew, or accept the loss and go on from there", gap.From)
