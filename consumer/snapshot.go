@@ -65,6 +65,9 @@ func (s *shard) catchUp(ctx context.Context, page Commit) error {
 		if err = s.fill(ctx); err == nil {
 			err = s.drain(ctx, page.Seq)
 		}
+		if err == nil && len(s.queue) > 0 && s.at.Seq < page.Seq { // a restore has lost the page's commit
+			return errStalePage
+		}
 	}
 	return err
 }
