@@ -26,7 +26,12 @@ type Commit struct {
 	// snapshot is one more than the commit at which the shard's unfinished snapshot
 	// began, or 0.
 	snapshot seq.Seq
+	// gaps are those that the shard has crossed since the handler's last commit.
+	gaps []gap
 }
+
+// gap is the part of a sequence that a restore passed over. Neither end belongs to it.
+type gap struct{ from, to seq.Seq }
 
 // Op is what a change did.
 type Op string

@@ -49,6 +49,9 @@ func (p Projection) Handler(c *client.Client) Handler {
 		if p.Name == "" || p.Markers == "" || p.Keys == nil || p.Apply == nil {
 			return ownError("a projection needs a Name, Markers, Keys and Apply")
 		}
+		if err := p.checkMarkers(ctx, c, commit); err != nil {
+			return err
+		}
 		byKey := make(map[string][]Change)
 		for _, change := range commit.Changes {
 			if change.Table == p.Markers || change.Op == Read {
@@ -76,10 +79,29 @@ func (p Projection) Handler(c *client.Client) Handler {
 	}
 }
 
+func (p Projection) markerID(shard int) string { return fmt.Sprint(p.Name, "/", shard) }
+
+// checkMarkers refuses to cross a gap that a marker lies in. Its key has taken commits
+// that are lost, or that come again under new numbers and so would count twice.
+func (p Projection) checkMarkers(ctx context.Context, c *client.Client, commit Commit) error {
+	if len(commit.gaps) == 0 {
+		return nil
+	}
+	for row, err := range client.Table[marker](p.Markers).All(ctx, c, client.Query{Where: client.Eq("_id", p.markerID(commit.Shard))}) {
+		if err != nil {
+			return err
+		}
+		if at := row.Doc.Position; slices.ContainsFunc(commit.gaps, func(g gap) bool { return g.from < at.Seq && at.Seq < g.to }) {
+			return fmt.Errorf("%w: %w", ownError(fmt.Sprintf("the marker of projection %q for the key %q", p.Name, row.Doc.Key)), &LostError{commit.Shard, at})
+		}
+	}
+	return nil
+}
+
 // advance keeps this true: the key reflects the rows that its marker covers, as of
 // the marker's commit. After a crash, that may be more than the consumer knows of.
 func (p Projection) advance(ctx context.Context, tx *client.Tx, key string, commit Commit) error {
-	markers, id := client.Table[marker](p.Markers), fmt.Sprint(p.Name, "/", commit.Shard)
+	markers, id := client.Table[marker](p.Markers), p.markerID(commit.Shard)
 	stored, err := markers.Get(ctx, tx, client.Key{ID: id})
 	at := stored.Doc.Position
 	if errors.Is(err, client.ErrNotFound) {

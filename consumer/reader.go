@@ -72,7 +72,7 @@ func (r *reader) poll(ctx, wait context.Context) (commits []Commit, _ error) {
 			if !r.sought {
 				return commits, r.seek(r.next)
 			}
-			r.next = record.Offset
+			r.next, r.open.gaps = record.Offset, []gap{{seq.Seq(r.next), seq.Seq(record.Offset)}}
 		}
 		switch r.sought = false; {
 		case record.Offset != r.next || total == 0:
@@ -118,7 +118,7 @@ func (r *reader) add(ctx context.Context, record *kgo.Record) error {
 		if err := errors.Join(badSeq, badTs); err != nil {
 			return fmt.Errorf("offset %d of shard %d: %w", record.Offset, r.shard, err)
 		}
-		r.open = Commit{Shard: r.shard, Seq: seq.Seq(at), Ts: seq.Timestamp(ts)}
+		r.open.Shard, r.open.Seq, r.open.Ts = r.shard, seq.Seq(at), seq.Timestamp(ts)
 	}
 	if !r.wants(header(atTable)) {
 		return nil

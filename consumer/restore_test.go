@@ -3,9 +3,11 @@ package consumer_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"testing"
 
 	"example.com/seqstream/broker"
+	"example.com/seqstream/client"
 	"example.com/seqstream/consumer"
 	"example.com/seqstream/internal/testcluster"
 	"example.com/seqstream/internal/testkit"
@@ -60,5 +62,35 @@ func TestPageFromLostHistoryIsReadAgain(t *testing.T) {
 	close(restored)
 	if got := ids(r.await(2)); got != "[[new] [kept new]]" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestProjectionStopsAtAMarkerFromLostHistory(t *testing.T) {
+	t.Parallel()
+	source, target := testcluster.Start(t, 1, tables), testcluster.Start(t, 1, tables)
+	project := func(name string) *running {
+		return consume(t, source, consumer.Config{Group: name, Tables: []string{"notes"}}, consumer.Projection{
+			Name: name, Markers: "markers",
+			Keys:  func(change consumer.Change) ([]string, error) { return []string{change.ID}, nil },
+			Apply: func(context.Context, *client.Tx, string, consumer.Commit) error { return nil },
+		}.Handler(target.Client))
+	}
+	feed := func(name string, commits int) {
+		r := project(name)
+		r.await(commits)
+		r.stop()
+	}
+	note(t, source, "kept")
+	feed("behind", 1)
+	restore := backUp(t, source)
+	lost := note(t, source, "lost")
+	feed("ahead", 2)
+	restore()
+	testkit.Must(source.Client.Write(t.Context(), "", client.Publish("alerts", client.Event[int]{Key: "unwanted"})))(t)
+	note(t, source, "new")
+
+	feed("behind", 1)
+	if got, _ := errors.AsType[*consumer.LostError](project("ahead").end()); got == nil || got.Position.Seq != lost.Seq {
+		t.Errorf("got %v, want commit %d to be lost", got, lost.Seq)
 	}
 }

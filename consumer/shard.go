@@ -24,6 +24,8 @@ type shard struct {
 	reader reader
 	// queue holds the commits that have been read and not yet handled.
 	queue []Commit
+	// gaps waits for a commit that the handler gets.
+	gaps []gap
 	// tables is for a snapshot, and no older than the position.
 	tables map[string]schema.Table
 	// lenient is the handler's context.
@@ -128,7 +130,8 @@ func (s *shard) deliver(ctx context.Context, commit Commit) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if len(commit.Changes) > 0 || s.at.copying && !commit.Position.copying {
+	if s.gaps = append(s.gaps, commit.gaps...); len(commit.Changes) > 0 || s.at.copying && !commit.Position.copying {
+		commit.gaps = s.gaps
 		if commit.Previous = s.stored; s.at.copying {
 			commit.snapshot = s.at.began + 1
 		}
@@ -144,6 +147,7 @@ func (s *shard) deliver(ctx context.Context, commit Commit) error {
 		if err != nil {
 			return &HandlerError{commit, err}
 		}
+		s.gaps = nil
 	}
 	s.at = commit.Position
 	return nil
