@@ -53,9 +53,13 @@ func TestWipedNodeIsRebuiltAndFoundsNothing(t *testing.T) {
 
 func TestMinorityRefusesAndCommitsNothing(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t, 3, notesSchema)
+	c := testcluster.Start(t, 3, notesSchema, quick)
 	c.Stop(1)
 	c.Stop(2)
+	// Node 3 may have just been handed a shard. A read fails once it has given that up.
+	if status, reply := testcluster.Send(t, http.MethodGet, c.HTTP[2], "/v1/tables/notes/docs/a", ""); status != http.StatusServiceUnavailable {
+		t.Errorf("the read gave %d %s", status, reply)
+	}
 	testkit.Eventually(t, func() error {
 		if _, reply := testcluster.Send(t, http.MethodGet, c.HTTP[2], "/v1/cluster", ""); strings.Count(reply, `"leader":0`) != 4 || !strings.Contains(reply, `"healthy":false`) {
 			return errors.New(reply)

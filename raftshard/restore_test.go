@@ -27,25 +27,34 @@ func (n *node) verdicts(after store.Position) (verdicts []string) {
 
 func TestTailTellsWhatALostMajorityMayHaveReplaced(t *testing.T) {
 	t.Parallel()
-	c := newTrio(t)
-	leader, follower := c.leader(), c.follower()
-	checkpoint := leader.shard.Status().Position
-	c.commit(insert("a"))
-	c.commit(insert("b"))
-	c.converge(2)
+	var c *trio
+	var leader, follower *node
+	var checkpoint store.Position
+	testkit.Eventually(t, func() error { // the verdicts are those of one reign
+		c = newTrio(t)
+		leader, follower = c.leader(), c.follower()
+		checkpoint = leader.shard.Status().Position
+		c.commit(insert("a"))
+		c.commit(insert("b"))
+		c.converge(2)
+		leader.cutOff()
+		follower.cutOff()
+		_, err := leader.Propose(t.Context(), encode(insert("alone")))
+		for _, n := range c.nodes {
+			if _, term := n.Leader(); term != checkpoint.Term || errors.Is(err, ErrNotLeader) {
+				return errors.New("an election came between")
+			}
+		}
+		return nil
+	})
 	if got, want := follower.verdicts(checkpoint), []string{"a true", "b true"}; !slices.Equal(got, want) {
 		t.Errorf("a follower, which makes a majority with its leader: got %q, want %q", got, want)
 	}
-
-	leader.cutOff()
-	leader.Submit(encode(insert("alone")))
-	testkit.Eventually(t, func() error {
-		return map[bool]error{true: errors.New("the entry is not in the log")}[len(leader.verdicts(checkpoint)) < 3]
-	})
 	if got, want := leader.verdicts(checkpoint), []string{"a true", "b false", "alone false"}; !slices.Equal(got, want) {
 		t.Errorf("a leader that was cut off: got %q, want %q", got, want)
 	}
 
+	follower.reconnect()
 	c.commit(insert("instead"))
 	if got := leader.verdicts(c.leader().shard.Status().Position); got != nil {
 		t.Errorf("its log after a checkpoint of the majority's: got %q", got)

@@ -54,9 +54,9 @@ func (db *DB) Holds(shard int) bool {
 // Discard empties a shard that is not open, in one write. Its keys stay on disk
 // until Reclaim.
 func (db *DB) Discard(shard int) error {
-	current, err := db.recoverGeneration(shard)
-	if err == nil {
-		err = db.set(generationKey(shard), fmt.Sprint(current.number+1))
+	current, err := db.currentGeneration(shard)
+	if err == nil { // the very next one may hold part of a snapshot
+		err = db.set(generationKey(shard), fmt.Sprint(current.number+2))
 	}
 	if err != nil {
 		return err

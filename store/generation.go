@@ -41,8 +41,7 @@ func (db *DB) currentGeneration(shard int) (generation, error) {
 	return db.generation(shard, uint32(number)), err
 }
 
-// recoverGeneration returns the current generation, after discarding whatever an
-// interrupted transfer left of the next.
+// recoverGeneration returns the current generation, and deletes the others' files.
 func (db *DB) recoverGeneration(shard int) (generation, error) {
 	current, err := db.currentGeneration(shard)
 	if err != nil {
@@ -51,10 +50,22 @@ func (db *DB) recoverGeneration(shard int) (generation, error) {
 	if err := disk.MakeDir(current.dir); err != nil {
 		return generation{}, err
 	}
-	if err := removeExcept(db.shardDir(shard), map[string]bool{current.dir: true}); err != nil {
-		return generation{}, err
+	return current, removeExcept(db.shardDir(shard), map[string]bool{current.dir: true})
+}
+
+func (s *Shard) nextGeneration() generation {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.db.generation(s.id, s.generation.number+1)
+}
+
+// eraseInterrupted clears away what a transfer left, which may be too much for a start to wait for.
+func (s *Shard) eraseInterrupted() {
+	s.staging.Lock()
+	defer s.staging.Unlock()
+	if err := s.db.kv.Erase(kv.Prefix(s.nextGeneration().prefix), s.stop); err != nil {
+		_ = s.Fail(err)
 	}
-	return current, db.erase(db.generation(shard, current.number+1))
 }
 
 func (db *DB) erase(g generation) error {

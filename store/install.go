@@ -25,9 +25,12 @@ func (s *Shard) Install(r io.Reader) error {
 		return errors.New("another snapshot is being installed")
 	}
 	defer s.receiving.Store(false)
-	s.mu.Lock()
-	next := s.db.generation(s.id, s.generation.number+1)
-	s.mu.Unlock()
+	s.staging.Lock()
+	defer s.staging.Unlock()
+	next := s.nextGeneration()
+	if err := s.db.erase(next); err != nil {
+		return s.Fail(err)
+	}
 
 	position, err := s.db.fill(next, r)
 	if err == nil {

@@ -43,6 +43,7 @@ type Shard struct {
 	published atomic.Pointer[published]
 	failure   atomic.Pointer[error]
 	receiving atomic.Bool
+	staging   sync.Mutex // held to change the next generation, before any other lock
 	wake      chan struct{}
 	stop      chan struct{}
 	workers   sync.WaitGroup
@@ -81,6 +82,7 @@ func (db *DB) OpenShard(id int) (*Shard, error) {
 		return nil, markDamage(id, fmt.Errorf("open shard %d: %w", id, err))
 	}
 	s.workers.Go(s.checkpointLoop)
+	s.workers.Go(s.eraseInterrupted)
 	s.eraseOldGenerations()
 	return s, nil
 }

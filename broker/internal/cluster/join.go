@@ -95,6 +95,7 @@ func (c *Cluster) serveAdmit(ctx context.Context, meta *shard, ask application) 
 		if ask.Format < d.Format {
 			return api.Errorf(api.Invalid, "%s", tooOld(ask.Format, d.Format))
 		}
+		d.Update(c.options.Self) // a node that has just been restored is listed with no address
 		return d.Admit(ask.Self)
 	})
 	if err == nil {

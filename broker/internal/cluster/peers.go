@@ -71,6 +71,9 @@ func (c *Cluster) addressesOf(r *remote) (all []string) {
 			all = append(all, address)
 		}
 	}
+	if len(all) == 0 { // a restored node has none until it starts
+		return []string{""}
+	}
 	return all
 }
 
