@@ -75,6 +75,7 @@ func (o devOptions) run(ctx context.Context, out printer) (err error) {
 		return err
 	}
 	go releaseMemoryWhenIdle(ctx)
+	go limitGarbage(ctx)
 	// Whichever part ends first, for whatever reason, ends the rest.
 	interrupted := ctx
 	parts, ctx := errgroup.WithContext(ctx)

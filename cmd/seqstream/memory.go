@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"os"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -28,5 +29,29 @@ func releaseMemoryWhenIdle(ctx context.Context) {
 			atLastRelease = allocated
 		}
 		atLastTick = allocated
+	}
+}
+
+// limitGarbage keeps a large heap from taking twice its live size. Badger's buffers
+// come in pieces of up to 124 MiB, whose pages the runtime gives back promptly only
+// under a limit. This one follows the live heap, so it never starves the node.
+func limitGarbage(ctx context.Context) {
+	const floorBytes = 700 << 20
+	if os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	for tick, limit := time.Tick(250*time.Millisecond), uint64(0); ; {
+		metrics.Read(sample)
+		live := sample[0].Value.Uint64()
+		if next := max(floorBytes, live+live/8+64<<20); next != limit {
+			limit = next
+			debug.SetMemoryLimit(int64(limit))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
 	}
 }

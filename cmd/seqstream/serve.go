@@ -52,6 +52,7 @@ and else from the file that --config names, as in "log-level: warn".`,
 			return err
 		}
 		go releaseMemoryWhenIdle(cmd.Context())
+		go limitGarbage(cmd.Context())
 		select {
 		case <-cmd.Context().Done():
 		case <-node.Done():
