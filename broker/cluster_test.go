@@ -61,7 +61,7 @@ func TestMinorityRefusesAndCommitsNothing(t *testing.T) {
 		t.Errorf("the read gave %d %s", status, reply)
 	}
 	testkit.Eventually(t, func() error {
-		if _, reply := testcluster.Send(t, http.MethodGet, c.HTTP[2], "/v1/cluster", ""); strings.Count(reply, `"leader":0`) != 4 || !strings.Contains(reply, `"healthy":false`) {
+		if _, reply := testcluster.Send(t, http.MethodGet, c.HTTP[2], "/v1/cluster", ""); strings.Count(reply, `"leader":0`) != 5 || !strings.Contains(reply, `"healthy":false`) {
 			return errors.New(reply)
 		}
 		return nil

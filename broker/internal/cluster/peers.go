@@ -36,6 +36,8 @@ type remote struct {
 	address string
 	// claimed is where the node says that it is, as it polls this one.
 	claimed string
+	// isStopping is what it said then. It may be gone before the next poll from here.
+	isStopping bool
 }
 
 func (c *Cluster) peers() map[int]*remote { return *c.remotes.Load() }
@@ -121,7 +123,7 @@ func (c *Cluster) pollEvery() time.Duration { return c.options.ElectionTimeout /
 
 func (c *Cluster) poll(ctx context.Context, r *remote) {
 	askedAt, address, known := time.Now(), r.where(), c.roster()
-	ask := inquiry{From: c.options.Self, Revision: known.Revision}
+	ask := inquiry{From: c.options.Self, Stopping: c.stopping.Load(), Revision: known.Revision}
 	if r.report().Revision < known.Revision {
 		ask.Roster = known
 	}
@@ -147,7 +149,7 @@ func (c *Cluster) poll(ctx context.Context, r *remote) {
 	switch answer.up = err == nil; {
 	case answer.up && !r.last.up:
 		c.options.Log.Info("peer is up", "peer", r.node)
-	case !answer.up && r.last.up && r.last.Stopping:
+	case !answer.up && r.last.up && r.isStopping:
 		c.options.Log.Info("peer has stopped", "peer", r.node)
 	case !answer.up && r.last.up:
 		c.options.Log.Warn("peer is down", "peer", r.node, "error", err)

@@ -17,6 +17,7 @@ const reportCall = "report"
 // inquiry is a poll. Each side sends its roster if the other's is older.
 type inquiry struct {
 	From     roster.Node    `json:"from"`
+	Stopping bool           `json:"stopping"`
 	Revision uint64         `json:"revision"`
 	Roster   *roster.Roster `json:"roster,omitzero"`
 }
@@ -67,7 +68,7 @@ func (c *Cluster) serveReport(_ context.Context, ask inquiry) (*report, error) {
 	c.adopt(ask.Roster)
 	if r := c.peers()[ask.From.Node]; r != nil && r.member == ask.From.Member {
 		r.mu.Lock()
-		if r.claimed = ask.From.Peer; !r.last.up {
+		if r.claimed, r.isStopping = ask.From.Peer, ask.Stopping; !r.last.up {
 			notify.Poke(r.hurry)
 		}
 		r.mu.Unlock()
