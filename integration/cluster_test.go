@@ -117,6 +117,7 @@ func startCluster(tb testing.TB, nodes int, schemaText string) *cluster {
 	c.Client = testkit.Must(client.New(client.Config{Servers: c.http}))(tb)
 	tb.Cleanup(c.Close)
 	c.settle()
+	c.awaitPreferredLeaders()
 	testkit.Must(c.ApplySchema(testkit.Context(tb), testkit.Must(schema.Parse([]byte(schemaText)))(tb), client.ApplyOptions{}))(tb)
 	return c
 }
@@ -178,6 +179,18 @@ func (c *cluster) settle() {
 			testkit.Eventually(c.tb, func() error { return ready(c.tb, c.http[i]) })
 		}
 	}
+}
+
+// awaitPreferredLeaders returns once no leader will move by itself.
+func (c *cluster) awaitPreferredLeaders() {
+	c.tb.Helper()
+	testkit.Eventually(c.tb, func() error {
+		status, err := c.Cluster(c.tb.Context())
+		if slices.ContainsFunc(status.Shards, func(s client.Shard) bool { return s.Leader != s.PreferredLeader }) {
+			return fmt.Errorf("the shards are %+v", status.Shards)
+		}
+		return err
+	})
 }
 
 func ready(tb testing.TB, address string) error {

@@ -88,6 +88,7 @@ func TestEveryClientSurvivesKills(t *testing.T) {
 		round(name)
 		c.resume(victim)
 		c.settle()
+		c.awaitPreferredLeaders()
 	}
 }
 

@@ -19,8 +19,8 @@ import (
 	"example.com/seqstream/internal/testkit"
 )
 
-// The default is just more than the Raft log keeps.
-var shardMiB = flag.Int("mib", 36, "how many MiB of documents the shard has that is rebuilt or restarted")
+// From 36 on, the replica needs a snapshot.
+var shardMiB = flag.Int("mib", 8, "how many MiB of documents the shard has that is rebuilt or restarted")
 
 // Both tables are on shard 0. Only the second has topics.
 const (

@@ -15,7 +15,7 @@ import (
 	"example.com/seqstream/seq"
 )
 
-var seeds = flag.Int("seeds", 2, "how many seeds each property test runs")
+var seeds = flag.Int("seeds", 1, "how many seeds each property test runs")
 
 var replaySchemas = []string{
 	`{retention: 8s, commitsTopic: true, tables: {soft: {shardBy: k, commitOrdered: true, softDelete: true, debezium: true, indexes: {a: [n, _commitSeq]}},

@@ -48,7 +48,10 @@ func Start(tb testing.TB, nodes int, schemaText string, edits ...func(*broker.Co
 	}
 	c.Client = testkit.Must(client.New(client.Config{Servers: c.HTTP}))(tb)
 	tb.Cleanup(c.Client.Close)
-	if c.Settle(); schemaText != "" {
+	if c.Settle(); nodes > 1 {
+		c.Healthy(nodes) // so that no leader moves by itself during the test
+	}
+	if schemaText != "" {
 		c.Apply(schemaText)
 	}
 	return c

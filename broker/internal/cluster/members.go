@@ -18,7 +18,7 @@ const (
 	caughtUpEntries = 1024
 	// maxLearners bounds the replicas that a node fills at once.
 	maxLearners = 4
-	// steadyTimeouts is how long a node must be up before shards go back to it.
+	// steadyTimeouts is how long a node that went down must be up before shards go back to it.
 	steadyTimeouts = 6
 	// handoverPause is the time between failed handovers of a shard.
 	handoverPause = 10 * time.Second

@@ -155,7 +155,7 @@ func (c *Cluster) poll(ctx context.Context, r *remote) {
 		c.options.Log.Warn("peer is down", "peer", r.node, "error", err)
 	}
 	answer.Roster, answer.clock, answer.upSince = nil, reading{answer.Nanos, askedAt, time.Now()}, r.last.upSince
-	if !r.last.up || r.last.Stopping {
+	if r.last.Nanos != 0 && (!r.last.up || r.last.Stopping) { // a new node has no past to live down
 		answer.upSince = askedAt
 	}
 	if r.address = address; !answer.up {
