@@ -19,7 +19,7 @@ import (
 	"example.com/seqstream/seq"
 )
 
-var seeds = flag.Int("seeds", 1, "how many seeds to run")
+var seeds = flag.Int("seeds", 3, "how many seeds to run")
 
 // run is a cluster and its model, in step.
 type run struct {
