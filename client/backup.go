@@ -34,14 +34,7 @@ func (c *Client) tryBackup(ctx context.Context, w io.Writer) (refusal *Error, _ 
 	from := c.pick(anyShard)
 	silence := time.AfterFunc(2*backupfile.Patience, func() { cancel(errorf(ErrUnavailable, "%s has fallen silent", from.url)) })
 	defer silence.Stop()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, from.url+"/v1/backup", nil)
-	if err != nil {
-		return nil, err
-	}
-	if from.cluster != "" {
-		req.Header.Set(api.ClusterHeader, from.cluster)
-	}
-	resp, err := c.transport.RoundTrip(req)
+	resp, err := c.roundTrip(ctx, from, request{method: http.MethodGet, path: "/v1/backup"})
 	if err != nil {
 		c.router.avoid(from)
 		return errorf(ErrUnavailable, "cannot reach seqstream at %s: %w", from.url, err), nil

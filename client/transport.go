@@ -78,10 +78,10 @@ func attempt[Reply any](ctx context.Context, c *Client, req request) (reply Repl
 	return reply, errorf(ErrUnavailable, "cannot reach seqstream at %s: %w", node.url, err)
 }
 
-func (c *Client) exchange(ctx context.Context, to node, req request) (status int, body []byte, err error) {
+func (c *Client) roundTrip(ctx context.Context, to node, req request) (*http.Response, error) {
 	out, err := http.NewRequestWithContext(ctx, req.method, to.url+req.path, bytes.NewReader(req.body))
 	if err != nil {
-		return 0, nil, err
+		return nil, err
 	}
 	if req.body != nil {
 		out.Header.Set("Content-Type", "application/json")
@@ -89,7 +89,11 @@ func (c *Client) exchange(ctx context.Context, to node, req request) (status int
 	if to.cluster != "" {
 		out.Header.Set(api.ClusterHeader, to.cluster)
 	}
-	resp, err := c.transport.RoundTrip(out)
+	return c.transport.RoundTrip(out)
+}
+
+func (c *Client) exchange(ctx context.Context, to node, req request) (status int, body []byte, err error) {
+	resp, err := c.roundTrip(ctx, to, req)
 	if err != nil {
 		return 0, nil, err
 	}

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -123,17 +122,10 @@ func stopped(pid int) error {
 }
 
 func TestDiskRunbookRunsAsWritten(t *testing.T) {
-	for _, port := range []int{9080, 9081, 9092} { // so that no command reaches someone else's node
-		testkit.Check(t, testkit.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", fmt.Sprint("127.0.10.1:", port)))(t).Close())
-	}
-	var script strings.Builder
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(testkit.Must(os.ReadFile("../docs/disk.md"))(t), -1) {
-		script.Write(block[1])
-	}
 	ctx, cancel := context.WithTimeout(t.Context(), 3*testkit.Patience)
 	defer cancel()
 	// Whatever the script started ends with its namespace.
-	bash, said := exec.CommandContext(ctx, "unshare", "-Urmp", "--kill-child", "bash", "-exc", script.String()), testkit.Transcript(t, "the runbook")
+	bash, said := exec.CommandContext(ctx, "unshare", "-Urmp", "--kill-child", "bash", "-exc", scriptOf(t, "../docs/disk.md")), testkit.Transcript(t, "the runbook")
 	bash.Dir, bash.Stdout, bash.Stderr = t.TempDir(), said, said
 	bash.Env = append(os.Environ(), "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"))
 	testkit.Check(t, bash.Run())

@@ -17,9 +17,10 @@ import (
 	"example.com/seqstream/internal/testkit"
 )
 
-func TestRunbookRunsAsWritten(t *testing.T) {
-	page := string(testkit.Must(os.ReadFile("../docs/runbook.md"))(t))
-	for _, host := range regexp.MustCompile(`127\.0\.9\.\d+`).FindAllString(page, -1) {
+// scriptOf returns the commands on a page of the manual.
+func scriptOf(t *testing.T, path string) string {
+	page := string(testkit.Must(os.ReadFile(path))(t))
+	for _, host := range regexp.MustCompile(`127\.0\.\d+\.\d+`).FindAllString(page, -1) {
 		for _, port := range []int{9080, 9081, 9092} { // so that no command reaches someone else's node
 			testkit.Check(t, testkit.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", fmt.Sprint(host, ":", port)))(t).Close())
 		}
@@ -28,7 +29,11 @@ func TestRunbookRunsAsWritten(t *testing.T) {
 	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(page, -1) {
 		script.WriteString(block[1])
 	}
-	bash := exec.CommandContext(t.Context(), "bash", "-exc", script.String())
+	return script.String()
+}
+
+func TestRunbookRunsAsWritten(t *testing.T) {
+	bash := exec.CommandContext(t.Context(), "bash", "-exc", scriptOf(t, "../docs/runbook.md"))
 	said := testkit.Transcript(t, "the runbook")
 	bash.Dir, bash.Stdout, bash.Stderr, bash.SysProcAttr = t.TempDir(), said, said, &syscall.SysProcAttr{Setpgid: true}
 	bash.Env = append(os.Environ(), "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"))

@@ -71,7 +71,7 @@ func (g *Group) startRaft(founders []Member) error {
 	}
 	g.snapshots = &snapshots{shard: g.shard, entries: cached, log: g.log, stallAfter: 4 * g.host.options.ElectionTimeout, hangUp: g.transport.streams.hangUp}
 	g.snapshots.room = func() int64 { return g.host.options.Room(g.self.Node) }
-	if term, _ := g.entries.GetUint64([]byte("CurrentTerm")); term < g.shard.Durable().Term {
+	if term, _ := g.entries.GetUint64(currentTermKey); term < g.shard.Durable().Term {
 		return fmt.Errorf("the Raft log is at term %d, but the store is at %d; part of the data directory is missing", term, g.shard.Durable().Term)
 	}
 	if err := alignLog(cached, g.shard.Durable()); err != nil {

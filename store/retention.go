@@ -98,8 +98,9 @@ func (s *Shard) Expire(nowMillis int64, propose func(command.Command) error) (*E
 	e := &Expiry{shard: s, guard: guardAfter(held.fences)}
 	for _, id := range held.Catalog.Topics {
 		a := held.aging(id, nowMillis)
-		if start, _ := a.log.Bounds(); !a.Compact && a.forced() > start {
-			if err := propose(&command.Trim{Log: a.id, Offset: a.forced()}); err != nil {
+		start, _ := a.log.Bounds()
+		if offset := a.forced(); !a.Compact && offset > start {
+			if err := propose(&command.Trim{Log: a.id, Offset: offset}); err != nil {
 				return nil, err
 			}
 		}

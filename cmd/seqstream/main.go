@@ -42,8 +42,8 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		devCommand(), serveCommand(), schemaCommand(), putCommand(), getCommand(), queryCommand(), tailCommand(), republishCommand(),
 		topicCommand(), groupCommand(), clusterCommand(), nodeCommand(), shardCommand(), backupCommand(), benchCommand(), versionCommand(),
+		topCommand(), profileCommand(),
 	)
-	root.AddCommand(topCommand(), profileCommand())
 	addCompletions(root)
 	return root
 }

@@ -3,9 +3,10 @@ package main
 import (
 	"context"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"example.com/seqstream/internal/release"
 )
 
 type version struct {
@@ -15,11 +16,7 @@ type version struct {
 }
 
 func buildVersion() version {
-	v := version{"(devel)", runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		v.Version = info.Main.Version
-	}
-	return v
+	return version{release.Version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 }
 
 func versionCommand() *cobra.Command {

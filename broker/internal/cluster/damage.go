@@ -41,7 +41,7 @@ func (c *Cluster) mendable(err error) bool {
 		return false
 	}
 	c.options.Log.Warn("a replica is damaged, and will be rebuilt from its peers", "shard", damage.Shard, "error", err)
-	c.shard(damage.Shard).damage.Store(&err)
+	c.shard(damage.Shard).damaged.Store(true)
 	return true
 }
 
@@ -70,7 +70,7 @@ func (c *Cluster) serveOrderRebuild(ctx context.Context, s *shard, node int) (no
 	s.ordering.Lock()
 	defer s.ordering.Unlock()
 	group, err := c.serveMembers(ctx, s, none)
-	if err != nil || s.damage.Load() != nil {
+	if err != nil || s.damaged.Load() {
 		return none, cmp.Or(err, raftshard.ErrNotLeader)
 	}
 	c.pollNow(ctx, c.upNodes())
@@ -99,6 +99,6 @@ func (c *Cluster) serveRebuild(_ context.Context, shard int) (none struct{}, _ e
 		return none, peer.ErrNotServed
 	}
 	c.options.Log.Info("rebuilding a replica on request", "shard", shard)
-	c.shard(shard).damage.Store(new(errors.New("an operator asked for it to be rebuilt")))
+	c.shard(shard).damaged.Store(true)
 	return none, nil
 }

@@ -51,10 +51,7 @@ func (s *shard) hasCaughtUp(leaderApplied uint64) bool {
 // Status asks the nodes that are up for their state. The cluster is healthy if they
 // all are, and every group has a leader and just the voters that it should.
 func (c *Cluster) Status(ctx context.Context) api.Cluster {
-	ctx, cancel := context.WithTimeout(ctx, c.options.ElectionTimeout)
-	defer cancel()
-	c.pollNow(ctx, c.upNodes())
-
+	c.pollBriefly(ctx)
 	r := c.roster()
 	status := api.Cluster{ID: c.ID(), Format: r.Format}
 	problem := func(format string, args ...any) {

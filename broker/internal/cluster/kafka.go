@@ -13,6 +13,7 @@ import (
 	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/route"
+	"example.com/seqstream/internal/topic"
 	"example.com/seqstream/kafkaproto"
 	"example.com/seqstream/raftshard"
 	"example.com/seqstream/store"
@@ -81,10 +82,7 @@ func (c *Cluster) Partition(ref kafkaproto.TopicRef, index int32) (kafkaproto.Pa
 		}
 		return nil, kafkaproto.ErrUnknown
 	}
-	s, id := c.shard(t.ShardOf(index)), command.Log{Topic: t.ID}
-	if t.IsOrdinary() {
-		id.Partition = index
-	}
+	s, id := c.shard(t.ShardOf(index)), logOf(t, index)
 	if s.group == nil {
 		return nil, raftshard.ErrNotLeader
 	}
@@ -93,6 +91,14 @@ func (c *Cluster) Partition(ref kafkaproto.TopicRef, index int32) (kafkaproto.Pa
 		return nil, raftshard.ErrNotLeader
 	}
 	return partition{log, id, c, s}, nil
+}
+
+// logOf names a partition within its shard, which has only one of a change topic.
+func logOf(t *topic.Topic, index int32) command.Log {
+	if t.IsOrdinary() {
+		return command.Log{Topic: t.ID, Partition: index}
+	}
+	return command.Log{Topic: t.ID}
 }
 
 type partition struct {

@@ -61,10 +61,7 @@ func (c *Cluster) Lags(ctx context.Context) (lags []Lag) {
 		if t == nil || t == topic.Offsets {
 			continue
 		}
-		shard, id := t.ShardOf(p.Partition), command.Log{Topic: t.ID}
-		if t.IsOrdinary() {
-			id.Partition = p.Partition
-		}
+		shard, id := t.ShardOf(p.Partition), logOf(t, p.Partition)
 		if readers[shard] == nil {
 			readers[shard] = make(map[command.Log][]reader)
 		}
@@ -129,10 +126,7 @@ func (c *Cluster) HoldsHere(ctx context.Context) (margins []api.Hold) {
 		some, _ := surveyCall.onLeader(ctx, c, shard, struct{}{})
 		return some, nil
 	})
-	byShard := make(map[int][]topic.Hold)
-	for _, h := range holds {
-		byShard[int(h.Partition)] = append(byShard[int(h.Partition)], h)
-	}
+	byShard := holdsByShard(holds, "")
 	for _, shard := range led {
 		some, _ := marginsCall.here(ctx, c, c.shard(shard), byShard[shard])
 		margins = append(margins, some...)

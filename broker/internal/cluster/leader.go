@@ -106,7 +106,7 @@ func (k call[Req, Res]) onReplica(ctx context.Context, c *Cluster, in addressed[
 
 // here runs the call on this node's replica.
 func (k call[Req, Res]) here(ctx context.Context, c *Cluster, s *shard, req Req) (res Res, err error) {
-	if s.group == nil || s.damage.Load() != nil || !c.serving.TryRLock() {
+	if s.group == nil || s.damaged.Load() || !c.serving.TryRLock() {
 		return res, peer.ErrNotServed
 	}
 	defer c.serving.RUnlock()

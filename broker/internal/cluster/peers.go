@@ -178,6 +178,13 @@ func (c *Cluster) pollNow(ctx context.Context, nodes []int) {
 	polls.Wait()
 }
 
+// pollBriefly asks the nodes that are up, and leaves a slow one's last report in place.
+func (c *Cluster) pollBriefly(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, c.options.ElectionTimeout)
+	defer cancel()
+	c.pollNow(ctx, c.upNodes())
+}
+
 func (c *Cluster) hurryPolls(nodes []int) {
 	for _, node := range nodes {
 		if r := c.peers()[node]; r != nil {

@@ -33,8 +33,8 @@ type shard struct {
 
 // standing is what outlasts the node's replicas of a shard.
 type standing struct {
-	// damage is set while the replica is to be rebuilt.
-	damage        atomic.Pointer[error]
+	// damaged is set while the replica is to be rebuilt.
+	damaged       atomic.Bool
 	leaderChanges atomic.Uint64
 	// ordering is held by a leader to order a rebuild.
 	ordering sync.Mutex
@@ -134,9 +134,6 @@ func (c *Cluster) createReplica(s *shard) error {
 
 // stopReplica leaves the replica's data as it was at its last checkpoint.
 func (c *Cluster) stopReplica(s *shard) error {
-	if s.group == nil {
-		return nil
-	}
 	c.setShard(&shard{id: s.id, standing: s.standing})
 	c.options.Server.Forget(c.memberName(s.self), strconv.Itoa(s.id))
 	return errors.Join(s.group.Close(), s.store.Retire(raftshard.ErrNotLeader))
@@ -149,7 +146,7 @@ func (c *Cluster) eraseReplica(s *shard) error {
 	if err := errors.Join(c.host.Discard(s.id), c.db.Discard(s.id)); err != nil {
 		return err
 	}
-	s.damage.Store(nil)
+	s.damaged.Store(false)
 	c.reclaim(s)
 	return nil
 }
@@ -173,7 +170,7 @@ func (c *Cluster) tendReplicas(ctx context.Context) {
 
 func (c *Cluster) tendReplica(ctx context.Context, s *shard) error {
 	_, said := c.leaderReport(s)
-	switch damaged := s.damage.Load() != nil; {
+	switch damaged := s.damaged.Load(); {
 	case damaged && s.group != nil:
 		return c.changeReplica(func() error { return c.stopReplica(s) })
 	case damaged:

@@ -87,7 +87,7 @@ func (c *Cluster) ownReport() *report {
 		CaughtUp: c.hasBeenReady.Load() || c.Ready() == nil, Disk: c.Disk(),
 	}
 	for _, s := range c.shards() {
-		if s.damage.Load() != nil {
+		if s.damaged.Load() {
 			own.Damaged = append(own.Damaged, s.id)
 		} else if s.group != nil {
 			own.Replicas[s.id] = s.report()

@@ -69,13 +69,18 @@ func (c *Cluster) survey(ctx context.Context, group string) (map[int][]topic.Hol
 	holds, err := gather(ctx, shards, func(ctx context.Context, shard int) ([]topic.Hold, error) {
 		return surveyCall.onLeader(ctx, c, shard, struct{}{})
 	})
+	return holdsByShard(holds, group), err
+}
+
+// holdsByShard keeps those of one group, or of all.
+func holdsByShard(holds []topic.Hold, group string) map[int][]topic.Hold {
 	byShard := make(map[int][]topic.Hold)
 	for _, h := range holds {
 		if group == "" || h.Group == group {
 			byShard[int(h.Partition)] = append(byShard[int(h.Partition)], h)
 		}
 	}
-	return byShard, err
+	return byShard
 }
 
 func (c *Cluster) serveSurvey(ctx context.Context, s *shard, _ struct{}) ([]topic.Hold, error) {

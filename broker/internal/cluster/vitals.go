@@ -40,7 +40,7 @@ type ShardVitals struct {
 func (c *Cluster) Vitals(ctx context.Context) (v Vitals) {
 	// Read before the followers are asked, so that the time to ask them is not lag.
 	own := c.ownReport()
-	c.Status(ctx)
+	c.pollBriefly(ctx)
 	reports := c.reports()
 	for _, r := range reports {
 		if r.Self.Node != own.Self.Node {

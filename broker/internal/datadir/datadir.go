@@ -74,9 +74,8 @@ func Exists(path string) bool {
 	return err == nil
 }
 
-// Open locks the directory of the given node, or makes a new one. Node 0 stands
-// for whichever node the directory belongs to, or 1 for a new one.
-func Open(path string, node int) (*Dir, error) {
+// claim makes the directory if need be, and locks it.
+func claim(path string) (*Dir, error) {
 	if err := disk.MakeDir(path); err != nil {
 		return nil, fmt.Errorf("data directory: %w", err)
 	}
@@ -86,6 +85,16 @@ func Open(path string, node int) (*Dir, error) {
 		return nil, fmt.Errorf("data directory: %w", err)
 	case !locked:
 		return nil, fmt.Errorf("data directory %s is in use by another seqstream process", path)
+	}
+	return d, nil
+}
+
+// Open locks the directory of the given node, or makes a new one. Node 0 stands
+// for whichever node the directory belongs to, or 1 for a new one.
+func Open(path string, node int) (*Dir, error) {
+	d, err := claim(path)
+	if err != nil {
+		return nil, err
 	}
 	if err := d.load(node); err != nil {
 		_ = d.Close()

@@ -6,10 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-
-	"github.com/gofrs/flock"
-
-	"example.com/seqstream/internal/disk"
 )
 
 // OpenChartered is Open for the directory of a node that belongs to a cluster. It makes none.
@@ -31,14 +27,11 @@ func Fill(path string, node int, fill func(*Dir) (*Charter, error)) error {
 	if _, err := vacant(path); err != nil {
 		return err
 	}
-	if err := disk.MakeDir(path); err != nil {
-		return fmt.Errorf("data directory: %w", err)
+	d, err := claim(path)
+	if err != nil {
+		return err
 	}
-	d := &Dir{path: path, lock: flock.New(filepath.Join(path, lockName))}
 	d.identity.Store(&Identity{Self: NewLife(node)})
-	if locked, err := d.lock.TryLock(); !locked {
-		return errors.Join(fmt.Errorf("data directory %s is in use by another seqstream process", path), err)
-	}
 	if _, err := vacant(path); err != nil { // someone came between
 		return errors.Join(err, d.Close())
 	}
