@@ -97,7 +97,9 @@ func (o *observer) look() {
 		o.require(3, got.ErrorCode != 0 || got.Offset >= end, got)
 	}
 	if got, ok := o.offset(); ok {
-		o.require(9, got.ErrorCode == kerr.NotCoordinator.Code || got.ErrorCode == 0 && got.Topics[0].Partitions[0].Offset >= committed, got)
+		// A coordinator is loading while the metadata group, which names the topics, has no leader.
+		putOff := got.ErrorCode == kerr.NotCoordinator.Code || got.ErrorCode == kerr.CoordinatorLoadInProgress.Code
+		o.require(9, putOff || got.ErrorCode == 0 && got.Topics[0].Partitions[0].Offset >= committed, got)
 	}
 	if resp, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: new("jobs")}}}).RequestWith(o.ctx, o.node); err == nil {
 		epoch := resp.Topics[0].Partitions[0].LeaderEpoch
