@@ -31,6 +31,16 @@ type Config struct {
 	// required where those have no host.
 	AdvertiseHTTP, AdvertiseKafka, AdvertisePeer string
 
+	// TLSCert and TLSKey name PEM files, which put TLS on the HTTP and Kafka ports.
+	// These files and the next three are read again when they change.
+	TLSCert, TLSKey string
+	// PeerCA names a PEM file of the authorities whose certificates are peers. It puts
+	// mutual TLS on the peer port.
+	PeerCA string
+	// PeerCert and PeerKey are what the node shows to its peers. They default to
+	// TLSCert and TLSKey.
+	PeerCert, PeerKey string
+
 	// Peers gives the peer address of each node that founds the cluster, this one
 	// included, and the default for Peer. Later it only helps nodes to find each other.
 	Peers map[int]string
@@ -106,6 +116,14 @@ func (c *Config) check() error {
 		return notAmongPeers(c.ID)
 	case len(c.Peers) > 0 && len(c.Join) > 0:
 		return errors.New("a node either founds a cluster with its peers or joins one, not both")
+	case (c.TLSCert == "") != (c.TLSKey == ""):
+		return errors.New("give both --tls-cert and --tls-key, or neither")
+	case (c.PeerCert == "") != (c.PeerKey == ""):
+		return errors.New("give both --peer-cert and --peer-key, or neither")
+	case c.PeerCert != "" && c.PeerCA == "":
+		return errors.New("--peer-cert needs --peer-ca, which says whose certificates are peers")
+	case c.PeerCA != "" && c.PeerCert == "" && c.TLSCert == "":
+		return errors.New("--peer-ca needs a certificate for this node: --tls-cert and --tls-key, or --peer-cert and --peer-key")
 	case !zoneName.MatchString(c.Zone):
 		return fmt.Errorf("a zone is up to 63 letters, digits, dots, dashes and underscores, not %.80q", c.Zone)
 	}
@@ -141,7 +159,11 @@ func checkReachable(address string) error {
 		return fmt.Errorf("%q is not HOST:PORT", address)
 	}
 	if host == "" || net.ParseIP(host).IsUnspecified() {
-		return fmt.Errorf("%s names no host that others can reach", address)
+		return unreachable(address)
 	}
 	return nil
+}
+
+func unreachable(address string) error {
+	return fmt.Errorf("%s names no host that others can reach", address)
 }

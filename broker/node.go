@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/seqstream/broker/internal/certs"
 	"example.com/seqstream/broker/internal/cluster"
 	"example.com/seqstream/broker/internal/datadir"
 	"example.com/seqstream/broker/internal/gateway"
@@ -23,10 +23,10 @@ import (
 
 // Node is a running node.
 type Node struct {
-	options           cluster.Options
-	kafkaOptions      kafkaproto.Options
-	http, kafka, peer port
-	gateway           *gateway.Gateway
+	ports
+	options      cluster.Options
+	kafkaOptions kafkaproto.Options
+	gateway      *gateway.Gateway
 
 	// joined is closed once cluster is set.
 	joined  chan struct{}
@@ -67,29 +67,30 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 }
 
 func (n *Node) start(ctx context.Context, config Config) error {
-	if len(config.Join) > 0 && config.ID == 0 && !datadir.Exists(config.Dir) {
-		return errors.New("a node that joins needs an id: a new one, or that of the node that it replaces")
+	if !datadir.Exists(config.Dir) {
+		if len(config.Join) > 0 && config.ID == 0 {
+			return errors.New("a node that joins needs an id: a new one, or that of the node that it replaces")
+		}
+		// A refusal leaves no directory behind.
+		if _, err := config.plan(max(config.ID, 1), nil); err != nil {
+			return err
+		}
 	}
 	dir, err := datadir.Open(config.Dir, config.ID)
 	if err != nil {
 		return err
 	}
 	n.undo = append(n.undo, dir.Close)
-	id := dir.Self().Node
-	if len(config.Peers) > 0 && config.Peers[id] == "" {
-		return notAmongPeers(id)
+	if n.ports, err = config.plan(dir.Self().Node, dir.Identity().Roster); err != nil {
+		return err
 	}
-	listed := config.Peers[id]
-	if known := dir.Identity().Roster; listed == "" && config.Peer == "" && known != nil && len(known.Nodes) > 1 && known.Entry(id) != nil {
-		listed = known.Entry(id).Peer
-	}
-	if err := n.listen(ctx, config, listed); err != nil {
+	if err := n.listen(ctx); err != nil {
 		return err
 	}
 	n.options = cluster.Options{
 		Dir: dir, Peers: config.Peers, Join: config.Join, Shards: config.Shards, Format: config.format,
 		Self:   roster.Node{Member: dir.Self(), HTTP: n.http.advertised, Kafka: n.kafka.advertised, Peer: n.peer.advertised, Zone: config.Zone},
-		Server: new(peer.Server), Client: peer.NewClient(), Log: config.Logger, OnFailure: n.end,
+		Server: new(peer.Server), Client: peer.NewClient(n.peer.keeper), Log: config.Logger, OnFailure: n.end,
 		ElectionTimeout: config.ElectionTimeout, IdempotencyWindow: config.IdempotencyWindow, WallClock: config.wallClock,
 		DiskReserve: config.DiskReserve, FreeBytes: config.freeBytes,
 	}
@@ -117,23 +118,20 @@ func (n *Node) start(ctx context.Context, config Config) error {
 	return nil
 }
 
-func (n *Node) listen(ctx context.Context, config Config, listed string) error {
-	for _, p := range []struct {
-		into                     *port
-		name, address, advertise string
-	}{
-		{&n.http, "HTTP", config.HTTP, config.AdvertiseHTTP},
-		{&n.kafka, "Kafka", config.Kafka, config.AdvertiseKafka},
-		{&n.peer, "peer", cmp.Or(config.Peer, listed, "127.0.0.1:9081"), cmp.Or(config.AdvertisePeer, listed)},
-	} {
-		var err error
-		if *p.into, err = listen(ctx, p.name, p.address, p.advertise); err != nil {
+func (n *Node) listen(ctx context.Context) error {
+	for _, p := range n.all() {
+		if err := p.listen(ctx); err != nil {
 			return err
 		}
 		n.undo = append(n.undo, func() error {
-			_ = p.into.Close() // its server may have closed it already
+			_ = p.Close() // its server may have closed it already
 			return nil
 		})
+	}
+	for _, keeper := range []*certs.Keeper{n.http.keeper, n.peer.keeper} { // Kafka shares HTTP's
+		if keeper != nil {
+			go keeper.Watch(n.life)
+		}
 	}
 	return nil
 }

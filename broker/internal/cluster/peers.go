@@ -6,6 +6,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -38,6 +39,8 @@ type remote struct {
 	claimed string
 	// isStopping is what it said then. It may be gone before the next poll from here.
 	isStopping bool
+	// isMistrusted is set once the log has said so.
+	isMistrusted bool
 }
 
 func (c *Cluster) peers() map[int]*remote { return *c.remotes.Load() }
@@ -149,6 +152,10 @@ func (c *Cluster) poll(ctx context.Context, r *remote) {
 	switch answer.up = err == nil; {
 	case answer.up && !r.last.up:
 		c.options.Log.Info("peer is up", "peer", r.node)
+		r.isMistrusted = false
+	case errors.Is(err, peer.ErrMistrust) && !r.isMistrusted:
+		c.options.Log.Warn("cannot talk to a peer", "peer", r.node, "address", address, "error", err)
+		r.isMistrusted = true
 	case !answer.up && r.last.up && r.isStopping:
 		c.options.Log.Info("peer has stopped", "peer", r.node)
 	case !answer.up && r.last.up:

@@ -1,44 +1,58 @@
 package peer
 
 import (
-	"bufio"
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
+	"example.com/seqstream/broker/internal/certs"
 	"example.com/seqstream/internal/api"
 )
 
 // Client reaches other nodes.
 type Client struct {
-	dialer net.Dialer
-	calls  *http.Transport
+	keeper *certs.Keeper
+	secret atomic.Pointer[string]
+	// A connection to a stranger has proved nothing, so it is never used again.
+	members, strangers *http.Transport
 }
 
-// NewClient returns a client that ignores any proxy in the environment.
-func NewClient() *Client {
-	c := &Client{dialer: net.Dialer{Timeout: 2 * time.Second}}
-	c.calls = &http.Transport{DialContext: c.dial, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true}
+// targetKey is how a request tells the transport's dialler whom it is for.
+type targetKey struct{}
+
+// NewClient returns a client that ignores any proxy in the environment. With a nil keeper
+// it speaks plaintext.
+func NewClient(keeper *certs.Keeper) *Client {
+	c := &Client{keeper: keeper}
+	c.SetSecret("")
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		to, _ := ctx.Value(targetKey{}).(Target)
+		return c.dial(ctx, to)
+	}
+	c.members = &http.Transport{DialContext: dial, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true}
+	c.strangers = &http.Transport{DialContext: dial, DisableKeepAlives: true, DisableCompression: true}
 	return c
 }
 
-func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := c.dialer.DialContext(ctx, network, address)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrNotServed, err)
+// SetSecret must come before the first request to a member.
+func (c *Client) SetSecret(secret string) { c.secret.Store(&secret) }
+
+func (c *Client) secretFor(to Target) string {
+	if to.Stranger {
+		return ""
 	}
-	return conn, nil
+	return *c.secret.Load()
 }
 
 // Close drops the idle connections.
-func (c *Client) Close() { c.calls.CloseIdleConnections() }
+func (c *Client) Close() { c.members.CloseIdleConnections() }
 
 func (t Target) request(ctx context.Context, path string, body []byte) (*http.Request, error) {
 	if t.Address == "" {
@@ -59,11 +73,16 @@ func Call[Res, Req any](ctx context.Context, c *Client, to Target, call string, 
 	if err != nil {
 		return res, err
 	}
-	req, err := to.request(ctx, callPath+call, body)
+	req, err := to.request(context.WithValue(ctx, targetKey{}, to), callPath+call, body)
 	if err != nil {
 		return res, err
 	}
-	resp, err := c.calls.RoundTrip(req)
+	req.Header.Set(secretHeader, c.secretFor(to))
+	transport := c.members
+	if to.Stranger {
+		transport = c.strangers
+	}
+	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		return res, err
 	}
@@ -77,8 +96,11 @@ func Call[Res, Req any](ctx context.Context, c *Client, to Target, call string, 
 
 func failure(resp *http.Response) error {
 	text, err := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
-	if resp.StatusCode == http.StatusMisdirectedRequest {
+	switch resp.StatusCode {
+	case http.StatusMisdirectedRequest:
 		return fmt.Errorf("%w: %s", ErrNotServed, bytes.TrimSpace(text))
+	case statusMistrusted:
+		return fmt.Errorf("%w: %s", ErrMistrust, bytes.TrimSpace(text))
 	}
 	if known := new(api.Error); err == nil && json.Unmarshal(text, known) == nil && known.Code != "" {
 		return known
@@ -92,29 +114,17 @@ func (c *Client) Dial(ctx context.Context, to Target, stream string) (net.Conn, 
 	if err != nil {
 		return nil, err
 	}
-	conn, err := c.dial(ctx, "tcp", to.Address)
+	req.Header.Set(secretHeader, c.secretFor(to))
+	conn, err := c.dial(ctx, to)
 	if err != nil {
 		return nil, err
 	}
-	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	if err := upgrade(conn, req); !keep() || err != nil {
-		_ = conn.Close()
-		return nil, errors.Join(err, ctx.Err())
+	err = within(ctx, conn, func() error {
+		_, err := exchange(conn, req, http.StatusSwitchingProtocols)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
 	return conn, nil
-}
-
-func upgrade(conn net.Conn, req *http.Request) error {
-	if err := req.Write(conn); err != nil {
-		return err
-	}
-	resp, err := http.ReadResponse(bufio.NewReader(conn), req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusSwitchingProtocols {
-		return failure(resp)
-	}
-	return nil
 }

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"context"
+	"crypto/hmac"
 	"errors"
 	"fmt"
 	"io"
@@ -16,8 +17,11 @@ import (
 	"example.com/seqstream/internal/limits"
 )
 
-// maxCallBytes leaves room for a request's worth of commands in base64.
-const maxCallBytes = 2 * limits.RequestBytes
+const (
+	// maxCallBytes leaves room for a request's worth of commands in base64.
+	maxCallBytes     = 2 * limits.RequestBytes
+	maxStrangerBytes = 16 << 10
+)
 
 // Server routes requests by recipient and path. The zero value serves none.
 type Server struct {
@@ -25,45 +29,76 @@ type Server struct {
 	Misdirected func(recipient string)
 
 	mu     sync.RWMutex
-	routes map[route]http.HandlerFunc
+	secret string
+	routes map[string]map[string]route
 }
 
-type route struct{ recipient, path string }
+type route struct {
+	// open is set if strangers are served.
+	open  bool
+	serve http.HandlerFunc
+}
 
-func (s *Server) add(r route, handler http.HandlerFunc) {
+// SetSecret must come before the first route for members.
+func (s *Server) SetSecret(secret string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.secret = secret
+}
+
+func (s *Server) add(recipient, path string, r route) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.routes == nil {
-		s.routes = make(map[route]http.HandlerFunc)
+		s.routes = make(map[string]map[string]route)
 	}
-	s.routes[r] = handler
+	if s.routes[recipient] == nil {
+		s.routes[recipient] = make(map[string]route)
+	}
+	s.routes[recipient][path] = r
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	recipient := r.Header.Get(recipientHeader)
 	s.mu.RLock()
-	handler := s.routes[route{recipient, r.URL.Path}]
+	secret, isHere, found := s.secret, len(s.routes[recipient]) > 0, s.routes[recipient][r.URL.Path]
 	s.mu.RUnlock()
 	switch {
-	case handler != nil:
-		handler(w, r)
-	case recipient == "":
+	// A browser gives every POST an Origin, whatever name it has reached this port by.
+	case recipient == "" || r.Method != http.MethodPost || r.Header.Get("Origin") != "":
 		http.Error(w, "this is a seqstream peer port; clients use the HTTP or the Kafka port", http.StatusMisdirectedRequest)
-	default:
+	case isHere && r.URL.Path == challengePath:
+		w.Header().Set(proofHeader, proof(secret, recipient, r.Header.Get(nonceHeader), r.TLS))
+		w.WriteHeader(http.StatusNoContent)
+	case found.serve == nil:
 		if s.Misdirected != nil {
 			s.Misdirected(recipient)
 		}
 		http.Error(w, fmt.Sprintf("the node there is not %s, or has not started yet", recipient), http.StatusMisdirectedRequest)
+	case found.open || hmac.Equal([]byte(r.Header.Get(secretHeader)), []byte(secret)):
+		found.serve(w, r)
+	default:
+		w.Header().Set("Connection", "close") // or net/http would read the body first
+		http.Error(w, "only the members of the cluster may ask that", statusMistrusted)
 	}
 }
 
-// Handle serves a call. Its caller gets an error as an api.Error, or else as
+// Handle serves a call to members. Its caller gets an error as an api.Error, or else as
 // [ErrNotServed] if it is one.
 func Handle[Req, Res any](s *Server, recipient, call string, serve func(context.Context, Req) (Res, error)) {
-	s.add(route{recipient, callPath + call}, func(w http.ResponseWriter, r *http.Request) {
+	s.add(recipient, callPath+call, route{serve: callHandler(maxCallBytes, serve)})
+}
+
+// HandleStrangers is Handle for a call that anyone who reaches the port may make.
+func HandleStrangers[Req, Res any](s *Server, recipient, call string, serve func(context.Context, Req) (Res, error)) {
+	s.add(recipient, callPath+call, route{open: true, serve: callHandler(maxStrangerBytes, serve)})
+}
+
+func callHandler[Req, Res any](maxBytes int64, serve func(context.Context, Req) (Res, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		var req Req
 		var res Res
-		err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, maxCallBytes), &req)
+		err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, maxBytes), &req)
 		if err == nil {
 			res, err = serve(r.Context(), req)
 		}
@@ -76,19 +111,21 @@ func Handle[Req, Res any](s *Server, recipient, call string, serve func(context.
 		default:
 			_ = json.MarshalWrite(w, res) // the caller sees a failure as a cut body
 		}
-	})
+	}
 }
 
 // Forget undoes HandleStream.
 func (s *Server) Forget(recipient, stream string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.routes, route{recipient, streamPath + stream})
+	if delete(s.routes[recipient], streamPath+stream); len(s.routes[recipient]) == 0 {
+		delete(s.routes, recipient)
+	}
 }
 
-// HandleStream passes each connection that is dialled for stream to accept.
+// HandleStream passes each connection that a member dials for stream to accept.
 func (s *Server) HandleStream(recipient, stream string, accept func(net.Conn)) {
-	s.add(route{recipient, streamPath + stream}, func(w http.ResponseWriter, _ *http.Request) {
+	s.add(recipient, streamPath+stream, route{serve: func(w http.ResponseWriter, _ *http.Request) {
 		// The dialler sends nothing before the reply, so no bytes are left buffered.
 		conn, _, err := http.NewResponseController(w).Hijack()
 		if err != nil {
@@ -100,5 +137,5 @@ func (s *Server) HandleStream(recipient, stream string, accept func(net.Conn)) {
 			return
 		}
 		accept(conn)
-	})
+	}})
 }
