@@ -7,9 +7,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
-	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/backupfile"
 )
 
@@ -37,16 +34,16 @@ func (c *Client) tryBackup(ctx context.Context, w io.Writer) (refusal *Error, _ 
 	resp, err := c.roundTrip(ctx, from, request{method: http.MethodGet, path: "/v1/backup"})
 	if err != nil {
 		c.router.avoid(from)
-		return errorf(ErrUnavailable, "cannot reach seqstream at %s: %w", from.url, err), nil
+		return unreachable(from, err), nil
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
 		c.router.avoid(from)
-		var failure api.Failure
-		if json.UnmarshalRead(resp.Body, &failure) != nil || failure.Error == nil {
-			return errorf(ErrUnavailable, "the reply from %s was %s, and not from seqstream's HTTP port", from.url, http.StatusText(resp.StatusCode)), nil
+		body, _ := io.ReadAll(resp.Body) // what is cut short is no refusal
+		if refusal, err = refusalIn(resp, body); err != nil {
+			refusal = unreachable(from, err)
 		}
-		return fromWire(failure.Error), nil
+		return refusal, nil
 	}
 	_, err = backupfile.Verify(io.TeeReader(resp.Body, io.MultiWriter(w, postponing{silence})))
 	return nil, err

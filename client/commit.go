@@ -202,7 +202,7 @@ func (c *call) record(latest outcome) {
 	case err == nil || err.Code.passing() || slices.Contains(remembered, err.Code):
 		c.outcome = outcome{latest.commit, later(c.err, err)}
 	case err.Code == Code(api.Internal) || c.err != nil && c.err.Code == ErrOutcomeUnknown:
-		c.err = errorf(ErrOutcomeUnknown, "the write may or may not have committed; its last attempt gave %v", err)
+		c.err = stillUnknown(err)
 	default:
 		c.err = err
 	}

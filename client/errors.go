@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"example.com/seqstream/internal/api"
 )
@@ -33,6 +34,10 @@ const (
 	ErrCursorLost Code = "cursor_lost"
 	// ErrTooLarge is input past a limit.
 	ErrTooLarge Code = "too_large"
+	// ErrUnauthenticated is a call whose credentials are missing, wrong or revoked.
+	ErrUnauthenticated Code = "unauthenticated"
+	// ErrForbidden is a call by a user who lacks a grant, which the message names.
+	ErrForbidden Code = "forbidden"
 )
 
 // Failures that outlasted the client's retries, or its caller's context.
@@ -55,12 +60,16 @@ func (c Code) Error() string { return string(c) }
 
 func (c Code) passing() bool { return api.Code(c).Passing() }
 
+func (c Code) denied() bool { return c == ErrUnauthenticated || c == ErrForbidden }
+
 // Error is a failed call.
 type Error struct {
 	Code Code
 	// Message names the op, table and field, where there are any.
 	Message string
 	cause   error
+	// retryAfter is the pause that the node asked for.
+	retryAfter time.Duration
 }
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
@@ -75,7 +84,7 @@ func (e *Error) Unwrap() []error {
 
 func errorf(code Code, format string, args ...any) *Error {
 	err := fmt.Errorf(format, args...)
-	return &Error{code, err.Error(), errors.Unwrap(err)}
+	return &Error{Code: code, Message: err.Error(), cause: errors.Unwrap(err)}
 }
 
 func fromWire(e *api.Error) *Error {

@@ -23,9 +23,9 @@ func (c *Client) Mutate(ctx context.Context, shardKey string, fn func(tx *Tx) er
 	for retry := (retrier{client: c}); ; {
 		tx := c.newTx(ctx, shardKey)
 		commit, overtaken, err := tx.run(ctx, fn)
-		if !overtaken || !retry.pause(ctx) {
+		if !overtaken || !retry.pause(ctx, 0) {
 			if overtaken && ctx.Err() != nil {
-				err = &Error{ErrConflict, "the transaction was overtaken each time, until the call was given up", ctx.Err()}
+				err = &Error{Code: ErrConflict, Message: "the transaction was overtaken each time, until the call was given up", cause: ctx.Err()}
 			}
 			return commit, err
 		}

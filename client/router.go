@@ -79,6 +79,13 @@ func (c *Client) pick(shard int) node {
 	return slices.MinFunc(all, func(a, b node) int { return r.failedAt[a.url].Compare(r.failedAt[b.url]) })
 }
 
+// addresses counts those that pick goes round.
+func (r *router) addresses() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.seeds) + len(r.nodes)
+}
+
 func (r *router) avoid(n node) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -121,6 +128,8 @@ func (c *Client) refresh() {
 		if current, err := attempt[api.Schema](c.life, c, request{method: http.MethodGet, path: "/v1/schema", shard: anyShard}); err == nil {
 			r.learnSchema(current.Schema)
 		}
+	} else if err.Code.denied() {
+		next = refreshEvery
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
