@@ -262,7 +262,14 @@ func (e evaluator) evaluate(c command.Command) command.Outcome {
 		if c.After != e.before.Roster.Revision || c.Revision <= c.After {
 			return command.Outcome{Err: api.Errorf(api.Conflict, "the nodes have changed meanwhile")}
 		}
-		e.fx.state.Roster = Roster{c.Revision, c.Encoded}
+		e.fx.state.Roster = Revised{c.Revision, c.Encoded}
+		return command.Outcome{}
+	case *command.Access:
+		if c.Revision != e.before.AccessRevision+1 {
+			return command.Outcome{Err: api.Errorf(api.Conflict, "the users have changed meanwhile")}
+		}
+		e.fx.state.AccessRevision, e.fx.state.access = c.Revision, c.Encoded
+		e.fx.set(accessKey, c.Encoded)
 		return command.Outcome{}
 	default:
 		e.view.Fail("", fmt.Errorf("no way to apply a %T", c))

@@ -17,6 +17,7 @@ import (
 //	  s                        state
 //	  c                        the active catalog
 //	  p                        the catalog of the change in progress
+//	  a                        the users and their grants
 //	  k topic                  an ordinary topic
 //	  l topic partition b      the first offset of a log that has been trimmed
 //	  l topic partition g      the gaps that restores have left in a log
@@ -37,6 +38,7 @@ const (
 	stateKey          = "s"
 	catalogKey        = "c"
 	pendingCatalogKey = "p"
+	accessKey         = "a"
 	tablesPrefix      = "t"
 	topicsPrefix      = "k"
 	groupsPrefix      = "g"

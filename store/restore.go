@@ -80,7 +80,7 @@ func errLostCursor(gap partlog.Gap) *api.Error {
 func (s *Shard) Refound(term uint64, membership []byte) error {
 	return s.amend(func(st *state) {
 		index := st.Position.Index + 1
-		st.Position, st.Roster = Position{Index: index, Term: term, Membership: membership, MembershipIndex: index}, Roster{}
+		st.Position, st.Roster = Position{Index: index, Term: term, Membership: membership, MembershipIndex: index}, Revised{}
 	})
 }
 

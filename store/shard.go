@@ -57,10 +57,10 @@ type Status struct {
 	Watermark seq.Timestamp
 	Catalog   *catalog.Catalog
 	// Pending is the catalog that Change is bringing in, or nil.
-	Pending *catalog.Catalog
-	Change  SchemaChange
-	Topics  *topic.Registry
-	Roster  Roster
+	Pending        *catalog.Catalog
+	Change         SchemaChange
+	Topics         *topic.Registry
+	Roster, Access Revised
 }
 
 // published is what can be read without waiting for apply.
@@ -109,7 +109,8 @@ func (s *Shard) load(g generation) error {
 
 func (s *Shard) publish() {
 	st := &s.state
-	s.published.Store(&published{Status{st.Position, st.LastSeq, st.LastTs, st.active, st.pending, st.Change, st.topics, st.Roster}, s.logs, st.Fences, st.RestoredAt})
+	status := Status{st.Position, st.LastSeq, st.LastTs, st.active, st.pending, st.Change, st.topics, st.Roster, Revised{st.AccessRevision, st.access}}
+	s.published.Store(&published{status, s.logs, st.Fences, st.RestoredAt})
 }
 
 // Status never waits.

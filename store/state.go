@@ -42,8 +42,9 @@ type SchemaChange struct {
 	NextRow    []byte `json:"nextRow"`
 }
 
-// Roster is the metadata group's account of the nodes. The store does not look inside.
-type Roster struct {
+// Revised is something that the metadata group keeps for the nodes: their roster, or
+// their users. The store does not look inside.
+type Revised struct {
 	Revision uint64 `json:"revision"`
 	Encoded  string `json:"encoded"`
 }
@@ -67,19 +68,21 @@ type state struct {
 	// ExpireFrom spares a sweep the deleted keys that earlier ones left.
 	ExpireFrom []byte `json:"expireFrom"`
 	// TopicsRevision and TopicsCreated are those of topics.
-	TopicsRevision uint64 `json:"topicsRevision"`
-	TopicsCreated  uint32 `json:"topicsCreated"`
-	Roster         Roster `json:"roster,omitzero"`
+	TopicsRevision uint64  `json:"topicsRevision"`
+	TopicsCreated  uint32  `json:"topicsCreated"`
+	Roster         Revised `json:"roster,omitzero"`
+	AccessRevision uint64  `json:"accessRevision,omitzero"`
 	// Gaps are those of the sequence, and RestoredAt is when the last was opened, in
 	// milliseconds. A log that is made later starts at their floor, in case the lost
 	// cluster had one of its name.
 	Gaps       partlog.Gaps `json:"gaps,omitzero"`
 	RestoredAt int64        `json:"restoredAt,omitzero"`
 
-	// The catalogs and the topics have keys of their own, since they are large and seldom
-	// change. pending is nil unless a change is in progress.
+	// The rest have keys of their own, since they are large and seldom change.
+	// pending is nil unless a change is in progress.
 	active, pending *catalog.Catalog
 	topics          *topic.Registry
+	access          string
 }
 
 type keyRange struct {
@@ -94,7 +97,7 @@ func (s *state) encode() (string, error) {
 
 // loadState reads a checkpoint's state. A shard with no checkpoint is empty.
 func loadState(view *kv.View) (state, error) {
-	s := state{active: catalog.Empty()}
+	s := state{active: catalog.Empty(), access: view.Get(accessKey)}
 	if stored := view.Get(stateKey); stored != "" {
 		view.Fail(stateKey, json.Unmarshal([]byte(stored), &s, json.RejectUnknownMembers(true)))
 	}

@@ -10,12 +10,14 @@ package store
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/codec"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/limits"
@@ -111,6 +113,16 @@ func (e evaluator) validate(m *command.Mutation) *api.Error {
 		}
 	}
 	return nil
+}
+
+// TableOf returns the one table that a transaction's read covers, if it keeps to one.
+func TableOf(read command.Read) (_ catalog.ID, ok bool) {
+	size := len(tablePrefix(0))
+	if len(read.From) < size {
+		return 0, false
+	}
+	table := catalog.ID(binary.BigEndian.Uint32([]byte(read.From[size-4 : size])))
+	return table, strings.HasPrefix(read.From, tablePrefix(table)) && (read.To == "" || strings.HasPrefix(read.To, tablePrefix(table)))
 }
 
 var readLimit = kv.Cost{Entries: limits.TransactionEntries, Bytes: limits.TransactionBytes}

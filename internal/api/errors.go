@@ -21,6 +21,8 @@ const (
 	IdempotencyMismatch Code = "idempotency_mismatch"
 	CursorLost          Code = "cursor_lost"
 	TooLarge            Code = "too_large"
+	Unauthenticated     Code = "unauthenticated"
+	Forbidden           Code = "forbidden"
 )
 
 // Passing failures: a retry can help.
@@ -46,6 +48,10 @@ func (c Code) Status() int {
 	switch c {
 	case Invalid, CrossShard, ShardRequired:
 		return http.StatusBadRequest
+	case Unauthenticated:
+		return http.StatusUnauthorized
+	case Forbidden:
+		return http.StatusForbidden
 	case NotFound:
 		return http.StatusNotFound
 	case Exists, ConditionFailed, Conflict, IdempotencyMismatch:

@@ -37,6 +37,7 @@ const (
 	tagWatermark
 	tagRoster
 	tagMark
+	tagAccess
 )
 
 // Outcome is what applying a command gave.
@@ -98,6 +99,8 @@ func decode(record string) (Command, error) {
 		c = new(Roster)
 	case tagMark:
 		c = new(Mark)
+	case tagAccess:
+		c = new(Access)
 	default:
 		return nil, fmt.Errorf("command %d is from a newer release", t)
 	}

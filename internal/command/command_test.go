@@ -34,6 +34,7 @@ var samples = []Command{
 	&Watermark{7},
 	&Mark{8},
 	&Roster{1, 2, "{}"},
+	&Access{3, "{}"},
 	&Compact{Log{1, 2}, []int64{0, 70}, []int64{3, 0}, []int64{5, 9}, []int64{9, 20}, []string{"", "batch"}, 100, 200, 1},
 	&GroupWrite{4, []Pair{{"k", "v"}, {"gone", ""}}},
 }

@@ -6,7 +6,7 @@ package command
 const Format = 1
 
 // lastTagOf gives the last command of each format.
-var lastTagOf = [Format + 1]tag{1: tagMark}
+var lastTagOf = [Format + 1]tag{1: tagAccess}
 
 // IsIn reports whether nodes of the given format can apply an encoded command. One
 // that they cannot would stop them at every start.

@@ -105,6 +105,12 @@ func (op *Op) Blame(index int, err *api.Error) *api.Error {
 	return &api.Error{Code: err.Code, Message: fmt.Sprintf("ops[%d]: %s on %s %.130q: %s", index, op.Kind, target, op.Target, err.Message)}
 }
 
+// Blamed returns the place of the op that [Op.Blame] named in err, if it did.
+func Blamed(err *api.Error) (index int, ok bool) {
+	_, unnamed := fmt.Sscanf(err.Message, "ops[%d]:", &index)
+	return index, unnamed == nil
+}
+
 // GeneratedIDs returns the row ids that were made up for m, in order.
 func (m *Mutation) GeneratedIDs() []string {
 	var ids []string

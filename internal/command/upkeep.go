@@ -40,6 +40,13 @@ type Roster struct {
 	Encoded         string
 }
 
+// Access replaces the metadata group's users and grants. It is a conflict unless
+// Revision follows the stored one.
+type Access struct {
+	Revision uint64
+	Encoded  string
+}
+
 // Mark changes nothing. It names a place in the log at which replicas are compared.
 type Mark struct{ Token uint64 }
 
@@ -83,6 +90,15 @@ func (c *Roster) write(w *codec.Writer) {
 }
 
 func (c *Roster) read(r *codec.Reader) { c.After, c.Revision, c.Encoded = r.Uint(), r.Uint(), r.Text() }
+
+func (*Access) tag() tag { return tagAccess }
+
+func (c *Access) write(w *codec.Writer) {
+	w.Uint(c.Revision)
+	w.Text(c.Encoded)
+}
+
+func (c *Access) read(r *codec.Reader) { c.Revision, c.Encoded = r.Uint(), r.Text() }
 
 func (*Mark) tag() tag                { return tagMark }
 func (m *Mark) write(w *codec.Writer) { w.Uint(m.Token) }

@@ -17,6 +17,7 @@ import (
 	"example.com/seqstream/broker/internal/group"
 	"example.com/seqstream/broker/internal/peer"
 	"example.com/seqstream/broker/internal/roster"
+	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/topic"
 	"example.com/seqstream/raftshard"
@@ -49,6 +50,8 @@ type Options struct {
 	FreeBytes   func(path string) (int64, error)
 	// Format is command.Format, except in tests.
 	Format int
+	// Exposed has the node refuse every client while the cluster has no user.
+	Exposed bool
 	// ListenFor is how long a new node that is alone waits to be polled by a cluster
 	// that it once belonged to, and sought has that cluster.
 	ListenFor time.Duration
@@ -70,13 +73,15 @@ type Cluster struct {
 	// amending is held to change the roster.
 	amending sync.Mutex
 	// These are never cleared.
-	hasRefreshed, hasBeenReady, stopping atomic.Bool
+	hasRefreshed, sharesPolicy, hasBeenReady, stopping atomic.Bool
 
 	directory                   atomic.Pointer[topic.Directory]
+	policy                      atomic.Pointer[access.Policy]
+	guard                       *access.Guard
 	disk                        atomic.Pointer[Disk]
 	groups                      *group.Coordinator
 	clockIsWild, clockIsChecked atomic.Bool
-	// editing is held to change the ordinary topics.
+	// editing is held to change the ordinary topics, or the policy.
 	editing sync.Mutex
 	// changing is held to drive a schema change.
 	changing chan struct{}
@@ -99,6 +104,8 @@ func Start(options Options, admission Admission) (*Cluster, error) {
 	c := &Cluster{options: options, charter: charter, changing: make(chan struct{}, 1)}
 	c.life, c.end = context.WithCancel(context.Background())
 	c.directory.Store(topic.NewDirectory(charter.Cluster, charter.Shards, catalog.Empty(), new(topic.Registry)))
+	c.policy.Store(new(access.Policy))
+	c.guard = access.NewGuard(c.Access, options.Exposed, options.Log)
 	c.remotes.Store(new(map[int]*remote))
 	c.held.Store(new(blankShards(charter.Shards)))
 	if err := c.open(admission); err != nil {
@@ -113,6 +120,7 @@ func Start(options Options, admission Admission) (*Cluster, error) {
 	c.every(c.pollEvery(), c.tendReplicas)
 	c.every(c.pollEvery(), c.tendGroups)
 	c.every(c.pollEvery(), c.followTopics)
+	c.every(c.pollEvery(), c.followPolicy)
 	c.every(time.Second, c.cleanTopics)
 	c.every(time.Second, c.releaseExpired)
 	c.every(options.ElectionTimeout, c.resumeSchemaChange)

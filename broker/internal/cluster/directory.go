@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/seqstream/broker/internal/peer"
+	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/route"
 	"example.com/seqstream/internal/topic"
@@ -20,12 +21,14 @@ var newsCall = call[versions, news]{"news", false, (*Cluster).serveNews}
 type versions struct {
 	Catalog uint64 `json:"catalog"`
 	Topics  uint64 `json:"topics"`
+	Access  uint64 `json:"access"`
 }
 
 // news leaves out what the caller has.
 type news struct {
 	Catalog *catalog.Catalog `json:"catalog"`
 	Topics  topic.Delta      `json:"topics"`
+	Access  *access.Policy   `json:"access"`
 }
 
 // Topics returns the newest topics that this node has seen.
@@ -56,12 +59,13 @@ func (c *Cluster) learn(schema *catalog.Catalog, topics *topic.Registry) *topic.
 	}
 }
 
-// Refresh brings Topics and Catalog up to every change that was made before the call.
+// Refresh brings Topics, Catalog and Access up to every change that was made before the call.
 func (c *Cluster) Refresh(ctx context.Context) error {
 	known := c.Topics()
-	latest, err := newsCall.onLeader(ctx, c, route.Meta, versions{known.Catalog.Version, known.Registry.Revision})
+	latest, err := newsCall.onLeader(ctx, c, route.Meta, versions{known.Catalog.Version, known.Registry.Revision, c.Access().Revision})
 	if err == nil {
 		c.learn(cmp.Or(latest.Catalog, known.Catalog), known.Registry.With(latest.Topics))
+		c.learnPolicy(latest.Access)
 		c.hasRefreshed.Store(true)
 	}
 	return err
@@ -74,7 +78,7 @@ func (c *Cluster) refreshOnce() {
 	}
 }
 
-func (*Cluster) serveNews(ctx context.Context, meta *shard, have versions) (latest news, err error) {
+func (c *Cluster) serveNews(ctx context.Context, meta *shard, have versions) (latest news, err error) {
 	err = meta.group.Barrier(ctx)
 	status := meta.store.Status()
 	if status.Catalog.Version > have.Catalog {
@@ -82,6 +86,9 @@ func (*Cluster) serveNews(ctx context.Context, meta *shard, have versions) (late
 	}
 	if status.Topics.Revision > have.Topics {
 		latest.Topics = status.Topics.Since(have.Topics)
+	}
+	if policy := c.Access(); policy.Revision > have.Access {
+		latest.Access = policy
 	}
 	return latest, err
 }

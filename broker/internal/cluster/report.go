@@ -24,13 +24,15 @@ type inquiry struct {
 
 // report is what a node says of itself.
 type report struct {
-	Self     roster.Node           `json:"self"`
-	Release  string                `json:"release"`
-	Format   int                   `json:"format"`
-	CaughtUp bool                  `json:"caughtUp"`
-	Stopping bool                  `json:"stopping"`
-	Revision uint64                `json:"revision"`
-	Roster   *roster.Roster        `json:"roster,omitzero"`
+	Self     roster.Node    `json:"self"`
+	Release  string         `json:"release"`
+	Format   int            `json:"format"`
+	CaughtUp bool           `json:"caughtUp"`
+	Stopping bool           `json:"stopping"`
+	Revision uint64         `json:"revision"`
+	Roster   *roster.Roster `json:"roster,omitzero"`
+	// Access is the revision of its policy.
+	Access   uint64                `json:"access"`
 	Replicas map[int]replicaReport `json:"replicas"`
 	Disk     Disk                  `json:"disk"`
 	// Damaged lists the shards whose replicas wait to be rebuilt.
@@ -86,6 +88,7 @@ func (c *Cluster) ownReport() *report {
 		Replicas: make(map[int]replicaReport), Nanos: c.options.WallClock().UnixNano(), up: true,
 		CaughtUp: c.hasBeenReady.Load() || c.Ready() == nil, Disk: c.Disk(),
 	}
+	own.Access = c.Access().Revision // after CaughtUp, which vouches for it
 	for _, s := range c.shards() {
 		if s.damaged.Load() {
 			own.Damaged = append(own.Damaged, s.id)
