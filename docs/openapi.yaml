@@ -5,7 +5,9 @@ info:
   description: >-
     Any node takes any request and forwards it. Unknown keys and parameters are
     refused. A request with a Seqstream-Cluster header that names another cluster
-    gets 421, and a write from a web page of another origin gets 403.
+    gets 421, and a request from a web page of another origin gets 403. Once the
+    cluster has a user, security.md says who may call what.
+security: [{basic: []}, {token: []}, {}]
 servers:
   - url: http://127.0.0.1:9080
 paths:
@@ -332,13 +334,96 @@ paths:
                         commitSeq: {type: integer}
                         digest: {type: string}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/users:
+    get:
+      summary: List the users. Only an admin of the cluster sees more than itself.
+      responses:
+        "200":
+          description: The users.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  enabled: {type: boolean, description: Whether callers must log in.}
+                  you: {type: string}
+                  users: {type: array, items: {$ref: "#/components/schemas/User"}}
+        default: {$ref: "#/components/responses/Failure"}
+    post:
+      summary: Make a user. The first must be an admin, and turns authentication on.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, password]
+              properties: {name: {type: string}, password: {type: string, format: password}, admin: {type: boolean}}
+      responses:
+        "200": {$ref: "#/components/responses/User"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/users/{user}:
+    delete:
+      summary: Delete a user, with its tokens and grants.
+      parameters: [{$ref: "#/components/parameters/user"}]
+      responses:
+        "200": {description: It is gone.}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/users/{user}/password:
+    put:
+      summary: Replace a user's password. Its tokens stay valid.
+      parameters: [{$ref: "#/components/parameters/user"}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [password], properties: {password: {type: string, format: password}}}}}
+      responses:
+        "200": {$ref: "#/components/responses/User"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/users/{user}/tokens:
+    post:
+      summary: Make a token that has the user's rights.
+      parameters: [{$ref: "#/components/parameters/user"}]
+      responses:
+        "200":
+          description: The token, which is never shown again.
+          content: {application/json: {schema: {type: object, properties: {id: {type: string}, token: {type: string}}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/users/{user}/tokens/{token}:
+    delete:
+      summary: Revoke a token.
+      parameters:
+        - {$ref: "#/components/parameters/user"}
+        - {name: token, in: path, required: true, schema: {type: string}, description: The token's id.}
+      responses:
+        "200": {description: It is revoked.}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/grants:
+    post:
+      summary: Add grants, all or none.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [grants], properties: {grants: {$ref: "#/components/schemas/Grants"}}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Granted"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/grants/revoke:
+    post:
+      summary: Revoke exactly these grants, all or none.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [grants], properties: {grants: {$ref: "#/components/schemas/Grants"}}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Granted"}
+        default: {$ref: "#/components/responses/Failure"}
   /healthz:
     get:
+      security: []
       summary: The process is alive.
       responses:
         "200": {description: It is.}
   /readyz:
     get:
+      security: []
       summary: The node has joined and caught up, and every shard has a leader.
       responses:
         "200": {description: It has.}
@@ -348,8 +433,13 @@ paths:
       summary: Prometheus metrics.
       responses:
         "200": {description: The text format., content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Failure"}
 components:
+  securitySchemes:
+    basic: {type: http, scheme: basic}
+    token: {type: http, scheme: bearer}
   parameters:
+    user: {name: user, in: path, required: true, schema: {type: string}}
     table: {name: table, in: path, required: true, schema: {type: string}}
     shardKey: {name: shardKey, in: query, schema: {type: string}, description: Confines the request to this key's rows.}
     shard: {name: shard, in: query, schema: {type: integer}, description: A sharded table needs it.}
@@ -385,6 +475,12 @@ components:
     Failure:
       description: See the errors in documents.md.
       content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
+    User:
+      description: The user.
+      content: {application/json: {schema: {$ref: "#/components/schemas/User"}}}
+    Granted:
+      description: The grants that were added or revoked. The others made no difference.
+      content: {application/json: {schema: {type: object, properties: {changed: {$ref: "#/components/schemas/Grants"}}}}}
     AppliedSchema:
       description: A version of the schema.
       content:
@@ -409,6 +505,23 @@ components:
                   shardsDone: {type: integer}
                   shards: {type: integer}
   schemas:
+    User:
+      type: object
+      properties:
+        name: {type: string}
+        tokens: {type: array, items: {type: object, properties: {id: {type: string}, created: {type: string, format: date-time}}}}
+        grants: {$ref: "#/components/schemas/Grants"}
+    Grants:
+      type: array
+      items:
+        type: object
+        required: [user, level, kind]
+        properties:
+          user: {type: string}
+          level: {enum: [read, write, admin]}
+          kind: {enum: [table, topic, group, cluster]}
+          name: {type: string}
+          prefix: {type: boolean, description: Cover every name that starts with this one.}
     Shard:
       type: object
       properties:
@@ -555,5 +668,5 @@ components:
           properties:
             code:
               enum: [invalid, cross_shard, shard_required, not_found, exists, condition_failed, conflict,
-                idempotency_mismatch, cursor_lost, too_large, overloaded, disk_full, unavailable, outcome_unknown, internal]
+                idempotency_mismatch, cursor_lost, too_large, unauthenticated, forbidden, overloaded, disk_full, unavailable, outcome_unknown, internal]
             message: {type: string}

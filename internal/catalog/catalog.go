@@ -13,7 +13,6 @@ import (
 
 	"example.com/seqstream/internal/debezium"
 	"example.com/seqstream/internal/query"
-	"example.com/seqstream/internal/suggest"
 	"example.com/seqstream/schema"
 )
 
@@ -116,14 +115,6 @@ func (c *Catalog) link() error {
 
 // TableNames returns the tables in order.
 func (c *Catalog) TableNames() []string { return slices.Sorted(maps.Keys(c.Tables)) }
-
-// SuggestTable returns a hint to follow the message that there is no such table.
-func (c *Catalog) SuggestTable(name string) string {
-	if len(c.Tables) == 0 {
-		return "; apply a schema first"
-	}
-	return suggest.Closest(name, c.TableNames())
-}
 
 // TopicNames returns the topics in order.
 func (c *Catalog) TopicNames() []string { return slices.Sorted(maps.Keys(c.Topics)) }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/backupfile"
 )
 
@@ -25,18 +26,25 @@ func (r *request) backup(w http.ResponseWriter) error {
 		return err
 	}
 	defer pinned.Close()
-	if err := pinned.Send(impatient{w}); err != nil {
+	if err := pinned.Send(impatient{w, r}); err != nil {
 		r.log.Warn("a backup was given up", "error", err)
 		panic(http.ErrAbortHandler) // so that any HTTP client sees a failure
 	}
-	r.log.Info("sent a backup", "to", r.RemoteAddr)
+	r.log.Info("sent a backup", "to", r.RemoteAddr, "user", r.login.User)
 	return http.NewResponseController(w).SetWriteDeadline(time.Time{})
 }
 
-// impatient drops a client that has stopped reading, whose pins would fill the disks.
-type impatient struct{ w http.ResponseWriter }
+// impatient drops a client that has stopped reading, whose pins would fill the disks,
+// and one that is no longer an admin.
+type impatient struct {
+	w http.ResponseWriter
+	r *request
+}
 
 func (i impatient) Write(p []byte) (int, error) {
+	if err := i.r.need(api.Admin, api.OnCluster, ""); err != nil {
+		return 0, err
+	}
 	control := http.NewResponseController(i.w)
 	if err := control.SetWriteDeadline(time.Now().Add(backupfile.Patience)); err != nil {
 		return 0, err

@@ -15,6 +15,7 @@ import (
 
 	"example.com/seqstream/broker/internal/cluster"
 	"example.com/seqstream/broker/internal/roster"
+	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/api"
 )
 
@@ -33,6 +34,7 @@ type request struct {
 	*Gateway
 	*http.Request
 	cluster *cluster.Cluster
+	login   access.Login
 	// refreshed says that the catalog has been checked since the request began.
 	refreshed bool
 }
@@ -51,31 +53,40 @@ func New(closing context.Context, log *slog.Logger) *Gateway {
 // routes is what docs/openapi.yaml describes.
 func (g *Gateway) routes() map[string]http.Handler {
 	return map[string]http.Handler{
-		"PUT /v1/schema":                      serve(g, (*request).applySchema),
-		"GET /v1/schema":                      serve(g, (*request).showSchema),
-		"POST /v1/mutations":                  serve(g, (*request).mutate),
-		"POST /v1/mutations/batch":            serve(g, (*request).mutateBatch),
-		"POST /v1/query":                      serve(g, (*request).query),
-		"POST /v1/transactions/read":          serve(g, (*request).readDraft),
-		"GET /v1/tables/{table}/docs/{id...}": serve(g, (*request).get),
-		"GET /v1/tables/{table}/changes":      serve(g, (*request).changes),
-		"GET /v1/tables/{table}/snapshot":     serve(g, (*request).snapshot),
-		"POST /v1/tables/{table}/republish":   serve(g, (*request).republish),
-		"GET /v1/watermark":                   serve(g, (*request).watermark),
-		"GET /v1/holds":                       serve(g, (*request).holds),
-		"GET /v1/cluster":                     serve(g, (*request).status),
-		"GET /v1/replicas":                    serve(g, (*request).replicas),
-		"POST /v1/nodes/{node}/drain":         serve(g, setState(roster.Draining)),
-		"POST /v1/nodes/{node}/resume":        serve(g, setState(roster.Active)),
-		"POST /v1/nodes/{node}/remove":        serve(g, setState(roster.Leaving)),
-		"POST /v1/shards/{shard}/move":        serve(g, (*request).move),
-		"POST /v1/shards/{shard}/lead":        serve(g, (*request).lead),
-		"POST /v1/shards/{shard}/rebuild":     serve(g, (*request).rebuild),
-		"POST /v1/shards/{shard}/check":       serve(g, (*request).check),
-		"GET /v1/backup":                      serveStream(g, (*request).backup),
-		"GET /readyz":                         serve(g, (*request).ready),
+		"PUT /v1/schema":                      serve(g, users, (*request).applySchema),
+		"GET /v1/schema":                      serve(g, users, (*request).showSchema),
+		"POST /v1/mutations":                  serve(g, users, (*request).mutate),
+		"POST /v1/mutations/batch":            serve(g, users, (*request).mutateBatch),
+		"POST /v1/query":                      serve(g, users, (*request).query),
+		"POST /v1/transactions/read":          serve(g, users, (*request).readDraft),
+		"GET /v1/tables/{table}/docs/{id...}": serve(g, users, (*request).get),
+		"GET /v1/tables/{table}/changes":      serve(g, users, (*request).changes),
+		"GET /v1/tables/{table}/snapshot":     serve(g, users, (*request).snapshot),
+		"POST /v1/tables/{table}/republish":   serve(g, users, (*request).republish),
+		"GET /v1/watermark":                   serve(g, users, (*request).watermark),
+		"GET /v1/holds":                       serve(g, users, (*request).holds),
+		"GET /v1/cluster":                     serve(g, watchers, (*request).status),
+		"GET /v1/replicas":                    serve(g, monitors, (*request).replicas),
+		"POST /v1/nodes/{node}/drain":         serve(g, admins, setState(roster.Draining)),
+		"POST /v1/nodes/{node}/resume":        serve(g, admins, setState(roster.Active)),
+		"POST /v1/nodes/{node}/remove":        serve(g, admins, setState(roster.Leaving)),
+		"POST /v1/shards/{shard}/move":        serve(g, admins, (*request).move),
+		"POST /v1/shards/{shard}/lead":        serve(g, admins, (*request).lead),
+		"POST /v1/shards/{shard}/rebuild":     serve(g, admins, (*request).rebuild),
+		"POST /v1/shards/{shard}/check":       serve(g, admins, (*request).check),
+		"GET /v1/backup":                      serveStream(g, admins, (*request).backup),
+		"GET /readyz":                         serve(g, everyone, (*request).ready),
 		"GET /healthz":                        http.HandlerFunc(alive),
-		"GET /metrics":                        g.metrics.handler(),
+		"GET /metrics":                        serveStream(g, monitors, (*request).scrape),
+
+		"GET /v1/users":                          serve(g, users, (*request).listUsers),
+		"POST /v1/users":                         serve(g, admins, (*request).createUser),
+		"DELETE /v1/users/{user}":                serve(g, admins, (*request).deleteUser),
+		"PUT /v1/users/{user}/password":          serve(g, users, (*request).setPassword),
+		"POST /v1/users/{user}/tokens":           serve(g, users, (*request).createToken),
+		"DELETE /v1/users/{user}/tokens/{token}": serve(g, users, (*request).revokeToken),
+		"POST /v1/grants":                        serve(g, admins, editGrants(access.Grant)),
+		"POST /v1/grants/revoke":                 serve(g, admins, editGrants(access.Revoke)),
 	}
 }
 
@@ -93,8 +104,8 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	g.mux.ServeHTTP(w, r)
 }
 
-func serve[Reply any](g *Gateway, handle func(*request) (Reply, error)) http.Handler {
-	return serveStream(g, func(r *request, w http.ResponseWriter) error {
+func serve[Reply any](g *Gateway, a audience, handle func(*request) (Reply, error)) http.Handler {
+	return serveStream(g, a, func(r *request, w http.ResponseWriter) error {
 		body, err := handle(r)
 		if err == nil {
 			reply(w, http.StatusOK, body)
@@ -104,7 +115,7 @@ func serve[Reply any](g *Gateway, handle func(*request) (Reply, error)) http.Han
 }
 
 // serveStream is for a route that writes its own reply, unless it returns an error.
-func serveStream(g *Gateway, handle func(*request, http.ResponseWriter) error) http.Handler {
+func serveStream(g *Gateway, a audience, handle func(*request, http.ResponseWriter) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c := g.opened.Load()
 		if c == nil {
@@ -115,7 +126,12 @@ func serveStream(g *Gateway, handle func(*request, http.ResponseWriter) error) h
 			reply(w, http.StatusMisdirectedRequest, api.Failure{Error: api.Errorf(api.Unavailable, "this node is of cluster %s, not %.40s", c.ID(), meant)})
 			return
 		}
-		if err := handle(&request{Gateway: g, Request: r, cluster: c}, w); err != nil {
+		call := &request{Gateway: g, Request: r, cluster: c}
+		err := call.admit(a)
+		if err == nil {
+			err = handle(call, w)
+		}
+		if err != nil {
 			g.fail(w, r, err)
 		}
 	})
@@ -125,6 +141,9 @@ func (g *Gateway) fail(w http.ResponseWriter, r *http.Request, err error) {
 	failure := api.AsError(err)
 	if failure.Code == api.Internal && !errors.Is(err, context.Canceled) {
 		g.log.Error("a request failed", "route", r.Pattern, "error", err)
+	}
+	if failure.Code == api.Unauthenticated {
+		challenge(w, r)
 	}
 	reply(w, failure.Code.Status(), api.Failure{Error: failure})
 }
@@ -143,7 +162,7 @@ func reply[Body any](w http.ResponseWriter, status int, body Body) {
 
 func (g *Gateway) noRoute(w http.ResponseWriter, r *http.Request) {
 	var allowed []string
-	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut} {
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
 		if _, pattern := g.mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "/" {
 			allowed = append(allowed, method)
 		}

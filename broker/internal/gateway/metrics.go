@@ -44,8 +44,9 @@ func newMetrics(opened *atomic.Pointer[cluster.Cluster]) *metrics {
 // Monitor returns what measures the rest of the node for GET /metrics.
 func (g *Gateway) Monitor() *monitor.Monitor { return g.metrics.monitor }
 
-func (m *metrics) handler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+func (r *request) scrape(w http.ResponseWriter) error {
+	promhttp.HandlerFor(r.metrics.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r.Request)
+	return nil
 }
 
 func (m *metrics) committed(results []api.Result, took time.Duration) {

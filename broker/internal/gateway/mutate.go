@@ -93,7 +93,15 @@ func (r *request) prepare(text []byte, beganMicros int64, earlier map[int][]pend
 	}
 	c, bad := compile(&m)
 	if bad == nil {
-		_, bad = routed(r, func(in *catalog.Catalog) (*compiled, *api.Error) { return c, r.route(in, m.ShardKey, c) })
+		if c.Session.ID != "" && r.login.User != "" { // or one user could spend another's numbers, and so drop its writes
+			c.Session.ID = r.login.User + "/" + c.Session.ID
+		}
+		_, bad = routed(r, func(in *catalog.Catalog) (*compiled, *api.Error) {
+			if refusal := r.permit(in, c, false); refusal != nil {
+				return c, refusal
+			}
+			return c, r.route(in, m.ShardKey, c)
+		})
 	}
 	if bad != nil {
 		return pending{}, bad
@@ -120,10 +128,13 @@ func (r *request) propose(shard int, queue []pending) {
 		}
 		outcomes, err := r.cluster.Propose(r.Context(), shard, commands)
 		for i, p := range queue[:len(commands)] {
-			if err != nil {
+			switch {
+			case err != nil:
 				p.result.Error = api.AsError(err)
-			} else {
-				*p.result = p.resultOf(outcomes[i])
+			case outcomes[i].Err != nil:
+				p.result.Error = r.withhold(p.compiled, outcomes[i].Err)
+			default:
+				p.result.Commit = p.commitOf(outcomes[i])
 			}
 		}
 		last := queue[len(commands)-1].result.Error
@@ -136,10 +147,7 @@ func (r *request) propose(shard int, queue []pending) {
 	}
 }
 
-func (c *compiled) resultOf(outcome command.Outcome) api.Result {
-	if outcome.Err != nil {
-		return api.Result{Error: outcome.Err}
-	}
+func (c *compiled) commitOf(outcome command.Outcome) *api.Commit {
 	commit := &api.Commit{Shard: c.shard, CommitTs: outcome.Ts, Replayed: outcome.Replayed, IDs: make([]*string, len(c.Ops))}
 	if outcome.Seq != 0 {
 		commit.CommitSeq = &outcome.Seq
@@ -157,5 +165,5 @@ func (c *compiled) resultOf(outcome command.Outcome) api.Result {
 			commit.IDs[i] = &op.ID
 		}
 	}
-	return api.Result{Commit: commit}
+	return commit
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"time"
@@ -52,7 +53,7 @@ func (p place) shards(total int) (shards []int) {
 	return shards
 }
 
-// locate places a read of the named table by its shard key, _id or shard number.
+// locate permits a read of the named table, and places it by its shard key, _id or shard number.
 func (r *request) locate(name, shardKey, id string, shard int) (place, error) {
 	found, refusal := routed(r, func(c *catalog.Catalog) (place, *api.Error) { return r.locateIn(c, name, shardKey, id, shard) })
 	if refusal != nil {
@@ -62,6 +63,9 @@ func (r *request) locate(name, shardKey, id string, shard int) (place, error) {
 }
 
 func (r *request) locateIn(c *catalog.Catalog, name, shardKey, id string, shard int) (place, *api.Error) {
+	if refusal := r.login.Rights().Check(api.Read, api.OnTable, name); refusal != nil && name != "" {
+		return place{}, refusal
+	}
 	table, ok := c.Table(name)
 	switch bad := route.CheckKey("shardKey", shardKey); {
 	case shardKey != "" && bad != nil:
@@ -69,7 +73,7 @@ func (r *request) locateIn(c *catalog.Catalog, name, shardKey, id string, shard 
 	case name == "":
 		return place{}, api.Errorf(api.Invalid, "\"table\" is missing")
 	case !ok:
-		return place{}, api.Errorf(api.NotFound, "the schema has no table %.130q%s", name, c.SuggestTable(name))
+		return place{}, api.Errorf(api.NotFound, "the schema has no table %.130q%s", name, r.suggestTable(c, name))
 	}
 	finder := route.NewFinder(shardKey)
 	if bad := finder.Add(table.Table, id, ""); bad != nil {
@@ -131,5 +135,6 @@ func (r *request) changes() (api.Changes, error) {
 		defer context.AfterFunc(r.closing, cancel)()
 	}
 	req.Table, req.ShardKey = at.table, at.key
-	return r.cluster.Changes(ctx, at.shard, req, wait)
+	page, err := r.cluster.Changes(ctx, at.shard, req, wait)
+	return page, cmp.Or(r.need(api.Read, api.OnTable, at.table.Name), err) // it may have been revoked meanwhile
 }

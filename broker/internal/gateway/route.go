@@ -30,7 +30,7 @@ func (r *request) route(c *catalog.Catalog, shardKey string, m *compiled) *api.E
 		}
 		table, ok := c.Table(op.Target)
 		if !ok {
-			return op.Blame(i, api.Errorf(api.Invalid, "the schema has no such table%s", c.SuggestTable(op.Target)))
+			return op.Blame(i, api.Errorf(api.Invalid, "the schema has no such table%s", r.suggestTable(c, op.Target)))
 		}
 		if op.Generated {
 			op.ID = ids.Next()

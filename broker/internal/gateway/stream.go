@@ -4,7 +4,9 @@ package gateway
 
 import (
 	"math"
+	"slices"
 
+	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/limits"
@@ -31,7 +33,11 @@ func (r *request) holds() (api.Holds, error) {
 		return api.Holds{}, p.err
 	}
 	holds, err := r.cluster.Holds(r.Context(), p.text("group"))
-	return api.Holds{Holds: holds}, err
+	rights, c := r.login.Rights(), r.cluster.Catalog()
+	monitors := rights.May(api.Read, api.OnCluster, "")
+	return api.Holds{Holds: slices.DeleteFunc(holds, func(h api.Hold) bool {
+		return !monitors && (!rights.May(access.See, api.OnGroup, h.Group) || !rights.MayOnTopic(access.See, c, h.Topic))
+	})}, err
 }
 
 // rowsOf reads what a snapshot and a republish have in common.
@@ -64,6 +70,9 @@ const (
 )
 
 func (r *request) republish() (api.Republished, error) {
+	if err := r.need(api.Admin, api.OnTable, r.PathValue("table")); err != nil {
+		return api.Republished{}, err
+	}
 	p := r.params("shard", "after", "missing")
 	missing := p.flag("missing")
 	at, req, err := r.rowsOf(p)

@@ -87,6 +87,9 @@ func (r *request) planDraft(c *catalog.Catalog, in *api.DraftRead) (d draftRead,
 	}
 	d.Stamp = stampOf(in.Transaction)
 	m, bad := compile(&api.Mutation{ShardKey: in.ShardKey, Ops: in.Ops, Reads: api.Tokens{}})
+	if bad == nil {
+		bad = r.permit(c, m, true)
+	}
 	if bad != nil {
 		return d, bad
 	}
