@@ -47,6 +47,12 @@ func apis() []endpoint {
 		versions(0, 2, (*conn).alterConfigs),
 		versions(0, 1, (*conn).incrementalAlterConfigs),
 		versions(0, 1, (*conn).describeCluster),
+
+		versions(0, 1, (*conn).saslHandshake),
+		versions(0, 2, (*conn).saslAuthenticate),
+		versions(0, 3, (*conn).describeACLs),
+		versions(0, 3, (*conn).createACLs),
+		versions(0, 3, (*conn).deleteACLs),
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/topic"
@@ -26,6 +27,11 @@ type Cluster interface {
 	// Partition finds this node's replica of a partition. The error is
 	// [ErrUnknown] only if the node is sure that there is no such partition.
 	Partition(ref TopicRef, index int32) (Partition, error)
+
+	// Guard can be relied on once AwaitAccess has returned.
+	Guard() *access.Guard
+	AwaitAccess(ctx context.Context) error
+	EditAccess(ctx context.Context, edit *access.Edit) ([]api.Grant, error)
 }
 
 // ErrUnknown reports a topic or a partition that does not exist.
@@ -127,13 +133,23 @@ type led struct {
 }
 
 // lead returns a partition that this node may serve to a client that believes
-// in clientEpoch, or else an error code.
-func (s *Server) lead(ref TopicRef, index, clientEpoch int32) (led, int16) {
-	p, err := s.cluster.Partition(ref, index)
+// in clientEpoch and has the level on it, or else an error code.
+func (c *conn) lead(level api.Level, ref TopicRef, index, clientEpoch int32) (led, int16) {
+	topics, code := c.cluster.Topics(), int16(0)
+	t, judged := ref.In(topics), ref
+	if t != nil { // by id, since the name may come to mean another topic
+		judged, code = TopicRef{ID: topics.UUID(t.ID)}, c.onTopic(level, topics, t.Name)
+	} else if !ref.hasID() {
+		code = c.onTopic(access.See, topics, ref.Name)
+	}
+	if code != 0 {
+		return led{}, code
+	}
+	p, err := c.cluster.Partition(judged, index)
 	switch {
 	case errors.Is(err, ErrUnknown):
 		return led{}, ref.unknown()
-	case err != nil:
+	case err != nil || t == nil:
 		return led{}, notLeader
 	}
 	switch epoch, leading := p.Leading(); {
@@ -150,8 +166,8 @@ func (s *Server) lead(ref TopicRef, index, clientEpoch int32) (led, int16) {
 
 // leadConfirmed is lead for an answer that a client may move its position by. A
 // deposed leader's would be stale, and so make it skip or rewind.
-func (c *conn) leadConfirmed(ctx context.Context, ref TopicRef, index, clientEpoch int32) (led, int16) {
-	p, code := c.lead(ref, index, clientEpoch)
+func (c *conn) leadConfirmed(ctx context.Context, level api.Level, ref TopicRef, index, clientEpoch int32) (led, int16) {
+	p, code := c.lead(level, ref, index, clientEpoch)
 	if code != 0 {
 		return p, code
 	}
@@ -162,7 +178,7 @@ func (c *conn) leadConfirmed(ctx context.Context, ref TopicRef, index, clientEpo
 		return led{}, notLeader
 	}
 	c.confirmed[p.Shard()] = p.epoch
-	return c.lead(ref, index, clientEpoch)
+	return c.lead(level, ref, index, clientEpoch)
 }
 
 // In returns the topic, or nil.

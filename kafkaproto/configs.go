@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/topic"
 )
 
@@ -30,6 +31,8 @@ func (c *conn) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigsReq
 			out.Configs = c.describeBrokerConfigs(ask.ResourceName, ask.ConfigNames)
 		case ask.ResourceType != kmsg.ConfigResourceTypeTopic:
 			out.ErrorCode, out.ErrorMessage = kerr.InvalidRequest.Code, new("only topics and brokers have configs")
+		case c.onTopic(access.See, known, ask.ResourceName) != 0:
+			out.ErrorCode = kerr.TopicAuthorizationFailed.Code
 		case t != nil:
 			out.Configs = describeTopicConfigs(t, ask.ConfigNames)
 		case sure:
@@ -97,7 +100,7 @@ func (e *editing) configure(of kmsg.ConfigResourceType, edit topic.Edit, answer 
 }
 
 func (c *conn) alterConfigs(ctx context.Context, req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfigsResponse) error {
-	var e editing
+	e := editing{conn: c}
 	resp.Resources = make([]kmsg.AlterConfigsResponseResource, len(req.Resources))
 	for i, ask := range req.Resources {
 		edit := topic.Edit{Action: topic.Reconfigure, Name: ask.ResourceName}
@@ -108,12 +111,12 @@ func (c *conn) alterConfigs(ctx context.Context, req *kmsg.AlterConfigsRequest, 
 			resp.Resources[i] = kmsg.AlterConfigsResponseResource{ErrorCode: r.Code, ErrorMessage: r.Message, ResourceType: ask.ResourceType, ResourceName: ask.ResourceName}
 		})
 	}
-	e.run(ctx, c.cluster, req.ValidateOnly)
+	e.run(ctx, req.ValidateOnly)
 	return nil
 }
 
 func (c *conn) incrementalAlterConfigs(ctx context.Context, req *kmsg.IncrementalAlterConfigsRequest, resp *kmsg.IncrementalAlterConfigsResponse) error {
-	var e editing
+	e := editing{conn: c}
 	resp.Resources = make([]kmsg.IncrementalAlterConfigsResponseResource, len(req.Resources))
 	for i, ask := range req.Resources {
 		edit := topic.Edit{Action: topic.Configure, Name: ask.ResourceName}
@@ -124,6 +127,6 @@ func (c *conn) incrementalAlterConfigs(ctx context.Context, req *kmsg.Incrementa
 			resp.Resources[i] = kmsg.IncrementalAlterConfigsResponseResource{ErrorCode: r.Code, ErrorMessage: r.Message, ResourceType: ask.ResourceType, ResourceName: ask.ResourceName}
 		})
 	}
-	e.run(ctx, c.cluster, req.ValidateOnly)
+	e.run(ctx, req.ValidateOnly)
 	return nil
 }

@@ -24,6 +24,7 @@ type conn struct {
 	*Server
 	socket net.Conn
 	client Client
+	session
 	// software is the client's library, if it has said.
 	software string
 	// group is the last that the client joined on this connection.
@@ -45,7 +46,7 @@ var (
 
 func (s *Server) newConn(socket net.Conn) *conn {
 	host, _, _ := net.SplitHostPort(socket.RemoteAddr().String())
-	return &conn{Server: s, socket: socket, client: Client{Host: "/" + host}, owed: make(map[stream]debt), confirmed: make(map[int]int32)}
+	return &conn{Server: s, socket: socket, client: Client{Host: "/" + host}, session: session{login: s.cluster.Guard().Anonymous()}, owed: make(map[stream]debt), confirmed: make(map[int]int32)}
 }
 
 func (c *conn) serve(ctx context.Context) {
@@ -91,6 +92,9 @@ func readFrames(in io.Reader, frames chan<- []byte) error {
 }
 
 func (c *conn) answer(ctx context.Context, frame []byte) error {
+	if c.bare {
+		return c.answerBare(ctx, frame)
+	}
 	in := kbin.Reader{Src: frame}
 	key, version, correlation := kmsg.Key(in.Int16()), in.Int16(), in.Int32()
 	if id := in.NullableString(); id != nil {
@@ -104,6 +108,9 @@ func (c *conn) answer(ctx context.Context, frame []byte) error {
 		return c.send(correlation, c.unsupportedVersion())
 	case at < 0:
 		return fmt.Errorf("%w: version %d of API %d (%s) is not supported", errBadRequest, version, key, key.Name())
+	}
+	if err := c.admit(ctx, key); err != nil {
+		return err
 	}
 	req := key.Request()
 	if req.SetVersion(version); req.IsFlexible() {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"example.com/seqstream/internal/api"
 )
 
 func (c *conn) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequest, resp *kmsg.DeleteRecordsResponse) error {
@@ -22,10 +24,14 @@ func (c *conn) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequest
 }
 
 func (c *conn) trim(ctx context.Context, name string, ask kmsg.DeleteRecordsRequestTopicPartition) (start int64, code int16) {
-	if t := c.cluster.Topics().Named(name); t != nil && (!t.IsOrdinary() || !t.Expires()) {
+	topics := c.cluster.Topics()
+	if code := c.onTopic(api.Admin, topics, name); code != 0 {
+		return -1, code
+	}
+	if t := topics.Named(name); t != nil && (!t.IsOrdinary() || !t.Expires()) {
 		return -1, kerr.PolicyViolation.Code
 	}
-	p, code := c.leadConfirmed(ctx, TopicRef{Name: name}, ask.Partition, -1)
+	p, code := c.leadConfirmed(ctx, api.Admin, TopicRef{Name: name}, ask.Partition, -1)
 	if code != 0 {
 		return -1, code
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/internal/topic"
@@ -86,13 +87,13 @@ func (c *conn) fill(ctx context.Context, req *kmsg.FetchRequest, partitions []fe
 
 func (c *conn) read(ctx context.Context, f fetched, maxBytes int, atLeastOne bool) (code int16) {
 	ask := f.ask
-	p, code := c.lead(f.topic, ask.Partition, ask.CurrentLeaderEpoch)
+	p, code := c.lead(api.Read, f.topic, ask.Partition, ask.CurrentLeaderEpoch)
 	if code != 0 {
 		return code
 	}
 	// Clients answer "out of range" by jumping, so only a sure leader may say it.
 	if _, end := p.Bounds(); ask.FetchOffset > end {
-		if p, code = c.leadConfirmed(ctx, f.topic, ask.Partition, ask.CurrentLeaderEpoch); code != 0 {
+		if p, code = c.leadConfirmed(ctx, api.Read, f.topic, ask.Partition, ask.CurrentLeaderEpoch); code != 0 {
 			return code
 		}
 	}

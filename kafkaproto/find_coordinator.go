@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"example.com/seqstream/internal/access"
 	"example.com/seqstream/seq"
 )
 
@@ -37,6 +38,8 @@ func (c *conn) coordinatorOf(known *Metadata, kind int8, key string) kmsg.FindCo
 		out.ErrorCode, out.ErrorMessage = kerr.InvalidRequest.Code, new(noTransactions)
 	case kind != groupKind:
 		out.ErrorCode, out.ErrorMessage = kerr.TransactionalIDAuthorizationFailed.Code, new(noTransactions)
+	case c.onGroup(access.See, key) != 0:
+		out.ErrorCode = kerr.GroupAuthorizationFailed.Code
 	case at < 0:
 		out.ErrorCode = kerr.CoordinatorNotAvailable.Code
 	default:

@@ -13,6 +13,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"example.com/seqstream/internal/access"
+	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/batch/batchtest"
 	"example.com/seqstream/internal/catalog"
@@ -25,6 +27,7 @@ import (
 type fakeCluster struct {
 	partitions []*fakePartition
 	refreshErr error
+	policy     access.Policy
 }
 
 var (
@@ -50,6 +53,16 @@ func (*fakeCluster) Topics() *topic.Directory { return directory }
 
 func (*fakeCluster) EditTopics(context.Context, []topic.Edit, bool) ([]topic.Result, error) {
 	return nil, errors.New("the fake has fixed topics")
+}
+
+func (c *fakeCluster) Guard() *access.Guard {
+	return access.NewGuard(func() *access.Policy { return &c.policy }, false, slog.New(slog.DiscardHandler))
+}
+
+func (*fakeCluster) AwaitAccess(context.Context) error { return nil }
+
+func (*fakeCluster) EditAccess(context.Context, *access.Edit) ([]api.Grant, error) {
+	return nil, errors.New("the fake has fixed users")
 }
 
 func (c *fakeCluster) Refresh(context.Context) error { return c.refreshErr }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"example.com/seqstream/internal/access"
 )
 
 // The timestamps that are not times.
@@ -31,7 +33,7 @@ func (c *conn) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest, re
 }
 
 func (c *conn) listOffset(ctx context.Context, topic TopicRef, ask kmsg.ListOffsetsRequestTopicPartition, out *kmsg.ListOffsetsResponseTopicPartition) int16 {
-	p, code := c.leadConfirmed(ctx, topic, ask.Partition, ask.CurrentLeaderEpoch)
+	p, code := c.leadConfirmed(ctx, access.See, topic, ask.Partition, ask.CurrentLeaderEpoch)
 	if code != 0 {
 		return code
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/topic"
 )
 
@@ -36,7 +37,9 @@ func (c *conn) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *km
 	}
 	if all {
 		for _, name := range topics.Names() {
-			wanted = append(wanted, TopicRef{Name: name})
+			if c.onTopic(access.See, topics, name) == 0 {
+				wanted = append(wanted, TopicRef{Name: name})
+			}
 		}
 	} else if sure && c.options.AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4) {
 		topics = c.autoCreate(ctx, topics, wanted)
@@ -50,6 +53,8 @@ func (c *conn) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *km
 		out := kmsg.NewMetadataResponseTopic()
 		out.Topic, out.TopicID = &ref.Name, ref.ID
 		switch t := ref.In(topics); {
+		case t != nil && c.onTopic(access.See, topics, t.Name) != 0, t == nil && !ref.hasID() && c.onTopic(access.See, topics, ref.Name) != 0:
+			out.ErrorCode = kerr.TopicAuthorizationFailed.Code
 		case t != nil:
 			out.Topic, out.TopicID, out.Partitions = &t.Name, topics.UUID(t.ID), known.describe(t)
 			out.IsInternal = t == topic.Offsets
@@ -78,13 +83,13 @@ func distinctRefs(asked []kmsg.MetadataRequestTopic) (refs []TopicRef) {
 
 // autoCreate leaves a topic that it cannot make to be reported as missing.
 func (c *conn) autoCreate(ctx context.Context, topics *topic.Directory, wanted []TopicRef) *topic.Directory {
-	var e editing
+	e := editing{conn: c}
 	for _, ref := range wanted {
 		if !ref.hasID() && ref.In(topics) == nil {
 			e.add(topic.Edit{Action: topic.Create, Name: ref.Name, Partitions: defaultPartitions}, func(topic.Result) {})
 		}
 	}
-	e.run(ctx, c.cluster, false)
+	e.run(ctx, false)
 	return c.cluster.Topics()
 }
 

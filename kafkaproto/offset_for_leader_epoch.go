@@ -9,6 +9,8 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"example.com/seqstream/internal/access"
 )
 
 func (c *conn) offsetForLeaderEpoch(ctx context.Context, req *kmsg.OffsetForLeaderEpochRequest, resp *kmsg.OffsetForLeaderEpochResponse) error {
@@ -17,7 +19,7 @@ func (c *conn) offsetForLeaderEpoch(ctx context.Context, req *kmsg.OffsetForLead
 		for i, ask := range topic.Partitions {
 			out := &outs[i]
 			out.Partition, out.LeaderEpoch, out.EndOffset = ask.Partition, -1, -1
-			p, code := c.leadConfirmed(ctx, TopicRef{Name: topic.Topic}, ask.Partition, ask.CurrentLeaderEpoch)
+			p, code := c.leadConfirmed(ctx, access.See, TopicRef{Name: topic.Topic}, ask.Partition, ask.CurrentLeaderEpoch)
 			if out.ErrorCode = code; code == 0 && ask.LeaderEpoch >= 0 && ask.LeaderEpoch <= p.epoch {
 				out.LeaderEpoch, out.EndOffset = p.endOf(ask.LeaderEpoch)
 			}

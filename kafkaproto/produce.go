@@ -81,7 +81,7 @@ func (c *conn) startAppend(req *kmsg.ProduceRequest, name string, records []byte
 		settle(code.Code)
 		return nil
 	}
-	p, refusal := c.lead(TopicRef{Name: name}, out.Partition, -1)
+	p, refusal := c.lead(api.Write, TopicRef{Name: name}, out.Partition, -1)
 	if refusal != 0 {
 		settle(refusal)
 		return nil
@@ -124,8 +124,11 @@ type (
 const maxInFlight = 5
 
 func (c *conn) accept(req *kmsg.ProduceRequest, name string, records []byte) (batch.Batch, *kerr.Error, error) {
-	t := c.cluster.Topics().Named(name)
+	topics := c.cluster.Topics()
+	t := topics.Named(name)
 	switch {
+	case c.onTopic(api.Write, topics, name) != 0:
+		return nil, kerr.TopicAuthorizationFailed, fmt.Errorf("user %q lacks write on the topic", c.login.User)
 	case req.Version < 3:
 		return nil, kerr.UnsupportedVersion, batch.ErrOldMagic
 	case req.Acks < -1 || req.Acks > 1:

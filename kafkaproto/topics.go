@@ -10,26 +10,36 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/topic"
 )
 
 // editing gathers a request's edits, and what to do with the result of each.
 type editing struct {
+	conn    *conn
 	edits   []topic.Edit
 	answers []func(topic.Result)
 }
 
 func (e *editing) add(edit topic.Edit, answer func(topic.Result)) {
+	level := api.Admin
+	if edit.Action == topic.Create {
+		level = api.Write
+	}
+	if e.conn.onTopic(level, e.conn.cluster.Topics(), edit.Name) != 0 {
+		answer(topic.Refusal(kerr.TopicAuthorizationFailed, "user %q lacks %s on the topic", e.conn.login.User, level))
+		return
+	}
 	e.edits, e.answers = append(e.edits, edit), append(e.answers, answer)
 }
 
-func (e *editing) run(ctx context.Context, cluster Cluster, dryRun bool) {
+func (e *editing) run(ctx context.Context, dryRun bool) {
 	if len(e.edits) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	results, err := cluster.EditTopics(ctx, e.edits, dryRun)
+	results, err := e.conn.cluster.EditTopics(ctx, e.edits, dryRun)
 	for i, answer := range e.answers {
 		if err != nil {
 			answer(topic.Refusal(kerr.RequestTimedOut, "%v", err))
@@ -42,7 +52,7 @@ func (e *editing) run(ctx context.Context, cluster Cluster, dryRun bool) {
 const defaultPartitions = 1
 
 func (c *conn) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest, resp *kmsg.CreateTopicsResponse) error {
-	var e editing
+	e := editing{conn: c}
 	resp.Topics = make([]kmsg.CreateTopicsResponseTopic, len(req.Topics))
 	replicas := int16(len(c.cluster.Metadata().Shards[0].Replicas))
 	for i, ask := range req.Topics {
@@ -71,7 +81,7 @@ func (c *conn) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest, 
 			e.add(edit, answer)
 		}
 	}
-	e.run(ctx, c.cluster, req.ValidateOnly)
+	e.run(ctx, req.ValidateOnly)
 	return nil
 }
 
@@ -79,7 +89,7 @@ func (c *conn) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsRequest, 
 	for _, name := range req.TopicNames {
 		req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
 	}
-	var e editing
+	e := editing{conn: c}
 	resp.Topics = make([]kmsg.DeleteTopicsResponseTopic, len(req.Topics))
 	known, sure := c.freshTopics(ctx)
 	for i, ask := range req.Topics {
@@ -101,18 +111,18 @@ func (c *conn) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsRequest, 
 			out.ErrorCode = kerr.RequestTimedOut.Code
 		}
 	}
-	e.run(ctx, c.cluster, false)
+	e.run(ctx, false)
 	return nil
 }
 
 func (c *conn) createPartitions(ctx context.Context, req *kmsg.CreatePartitionsRequest, resp *kmsg.CreatePartitionsResponse) error {
-	var e editing
+	e := editing{conn: c}
 	resp.Topics = make([]kmsg.CreatePartitionsResponseTopic, len(req.Topics))
 	for i, ask := range req.Topics {
 		e.add(topic.Edit{Action: topic.Grow, Name: ask.Topic, Partitions: ask.Count}, func(r topic.Result) {
 			resp.Topics[i] = kmsg.CreatePartitionsResponseTopic{Topic: ask.Topic, ErrorCode: r.Code, ErrorMessage: r.Message}
 		})
 	}
-	e.run(ctx, c.cluster, req.ValidateOnly)
+	e.run(ctx, req.ValidateOnly)
 	return nil
 }
