@@ -2,6 +2,7 @@ package backupfile
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -86,7 +87,7 @@ type Decoder struct {
 	in     *bufio.Reader
 	sum    uint32
 	offset int64
-	buffer []byte
+	buffer bytes.Buffer
 }
 
 // NewDecoder returns a decoder, which may read ahead.
@@ -111,18 +112,20 @@ func (d *Decoder) Next() (Kind, []byte, error) {
 }
 
 func (d *Decoder) checked(length int) ([]byte, error) {
-	d.buffer = slices.Grow(d.buffer[:0], length+crc32.Size)[:length+crc32.Size]
-	n, err := io.ReadFull(d.in, d.buffer)
+	d.buffer.Reset()
+	// Memory follows the bytes that arrive, not the length that was claimed.
+	n, err := io.CopyN(&d.buffer, d.in, int64(length+crc32.Size))
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return nil, fmt.Errorf("%w: it ends after %d bytes", ErrCutShort, d.offset+int64(n))
+		return nil, fmt.Errorf("%w: it ends after %d bytes", ErrCutShort, d.offset+n)
 	} else if err != nil {
 		return nil, err
 	}
-	if d.sum = crc32.Update(d.sum, castagnoli, d.buffer[:length]); d.sum != binary.BigEndian.Uint32(d.buffer[length:]) {
+	read := d.buffer.Bytes()
+	if d.sum = crc32.Update(d.sum, castagnoli, read[:length]); d.sum != binary.BigEndian.Uint32(read[length:]) {
 		return nil, d.damaged()
 	}
-	d.offset += int64(n)
-	return d.buffer[:length], nil
+	d.offset += n
+	return read[:length], nil
 }
 
 func (d *Decoder) damaged() error { return fmt.Errorf("the backup is damaged after byte %d", d.offset) }
