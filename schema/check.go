@@ -117,6 +117,10 @@ func (p *problems) checkTable(where path, t Table) {
 			p.add(where.at("fields", name), "the store sets this field; leave it out")
 		}
 	}
+	if count := Object(t.Fields).count() - 1; count > limits.TableTypes {
+		p.add(where.at("fields"), "a table has at most %d types, counting each field, element and member of a union; this has %d", limits.TableTypes, count)
+		return
+	}
 	p.checkFields(where.at("fields"), t.Fields)
 	if t.Global && t.CommitOrdered {
 		p.add(where, "a global table is outside every shard's commit order, so it cannot be commitOrdered")
@@ -134,6 +138,8 @@ func (p *problems) checkTable(where path, t Table) {
 	where = where.at("shardBy")
 	switch field, declared := t.Fields[t.ShardBy]; {
 	case t.ShardBy == "" || t.ShardBy == document.ID:
+	case len(t.ShardBy) > limits.KeyBytes:
+		p.add(where, "the name has at most %d bytes", limits.KeyBytes)
 	case document.IsSystem(t.ShardBy):
 		p.add(where, "of the store's own fields, only _id can be a shard key")
 	case t.Fields == nil:
@@ -164,6 +170,10 @@ func (p *problems) checkIndex(where path, t Table, x Index) {
 	}
 	seen := make(map[string]bool)
 	for _, field := range x.Fields {
+		if len(field) > limits.KeyBytes {
+			p.add(where, "a field's path has at most %d bytes", limits.KeyBytes)
+			continue
+		}
 		canonical := document.JoinPath(document.SplitPath(field)...)
 		if _, err := t.Kinds(field); err != nil {
 			p.add(where, "%v", err)

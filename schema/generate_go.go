@@ -95,8 +95,8 @@ var goTypes = map[kind]string{
 }
 
 func (g *goWriter) goType(where path, name string, t Type) string {
-	all := t.alternatives()
-	values := slices.DeleteFunc(slices.Clone(all), func(member Type) bool { return member.valueKind() == kindNull })
+	all := t.alternatives(nil)
+	values := slices.DeleteFunc(slices.Clone(all), func(member *Type) bool { return member.valueKind() == kindNull })
 	pointer := ""
 	if t.mayBeAbsent() || len(values) < len(all) {
 		pointer = "*"
@@ -108,7 +108,7 @@ func (g *goWriter) goType(where path, name string, t Type) string {
 		name = g.types.name(name)
 		g.structure(where, name, "an object within a document", "", namer{}, values[0].fields)
 		return pointer + name
-	case len(values) == 0 || slices.ContainsFunc(values, func(member Type) bool {
+	case len(values) == 0 || slices.ContainsFunc(values, func(member *Type) bool {
 		return goTypes[member.valueKind()] == "" || goTypes[member.valueKind()] != goTypes[values[0].valueKind()]
 	}):
 		return "any"

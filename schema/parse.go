@@ -180,7 +180,7 @@ func (d *decoder) index(where path, node *yaml.Node) (x Index) {
 }
 
 func (d *decoder) flag(where path, node *yaml.Node, into *bool) {
-	if node.Tag == tagNull || node.Decode(into) != nil {
+	if node.Kind != yaml.ScalarNode || node.Tag == tagNull || node.Decode(into) != nil {
 		d.add(where, "expected true or false")
 	}
 }

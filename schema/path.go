@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tidwall/gjson"
-
 	"example.com/seqstream/internal/document"
 	"example.com/seqstream/internal/suggest"
 )
@@ -15,11 +13,11 @@ import (
 // such as address.city, in which a backslash escapes a dot.
 func (t Table) Kinds(path string) ([]string, error) {
 	names := document.SplitPath(path)
-	candidates := []Type{Any()}
+	candidates := []*Type{new(Any())}
 	if document.IsSystem(names[0]) {
-		candidates = []Type{Object(systemTypes)}
+		candidates = []*Type{new(Object(systemTypes))}
 	} else if t.Fields != nil {
-		candidates = []Type{Object(t.Fields)}
+		candidates = []*Type{new(Object(t.Fields))}
 	}
 	for i, name := range names {
 		parents := candidates
@@ -46,10 +44,10 @@ func (t Table) Kinds(path string) ([]string, error) {
 var systemTypes = Fields{document.ID: String(), document.CreationTime: Number(), document.CommitSeq: Int64(), document.DeletedAt: CommitTs()}
 
 // step returns the types that a member of any of these can have.
-func step(from []Type, name string) (to []Type) {
+func step(from []*Type, name string) (to []*Type) {
 	for _, t := range from {
 		if member, ok := t.fields[name]; ok {
-			to = append(to, member.alternatives()...)
+			to = member.alternatives(to)
 		} else if t.kind == kindAny {
 			to = append(to, t)
 		}
@@ -57,7 +55,7 @@ func step(from []Type, name string) (to []Type) {
 	return to
 }
 
-func memberNames(of []Type) []string {
+func memberNames(of []*Type) []string {
 	names := sortedNames(systemTypes)
 	for _, t := range of {
 		names = append(names, sortedNames(t.fields)...)
@@ -71,7 +69,13 @@ func (t Type) valueKind() kind {
 	if t.kind != kindLiteral {
 		return t.kind
 	}
-	return map[gjson.Type]kind{
-		gjson.Null: kindNull, gjson.True: kindBool, gjson.False: kindBool, gjson.Number: kindNumber, gjson.String: kindLiteral,
-	}[gjson.Parse(t.literal).Type]
+	switch {
+	case t.literal == "null" || t.literal == "":
+		return kindNull
+	case t.literal == "true" || t.literal == "false":
+		return kindBool
+	case t.literal[0] == '"':
+		return kindLiteral
+	}
+	return kindNumber
 }

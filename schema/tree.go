@@ -21,6 +21,8 @@ const (
 
 	// maxNesting leaves room for a type of the deepest legal document.
 	maxNesting = 4 * limits.DocumentDepth
+	// maxPathBytes bounds the paths of all nodes together, each of which the decoder spells out.
+	maxPathBytes = 16 * limits.SchemaBytes
 )
 
 // readTree parses a schema file into nodes that know their lines, with aliases
@@ -40,8 +42,7 @@ func readTree(data []byte) (*yaml.Node, error) {
 	if root.Kind != yaml.MappingNode {
 		return nil, errors.New("a schema starts with `tables:`")
 	}
-	budget := limits.SchemaBytes
-	return root, expandAliases(root, 0, &budget)
+	return root, (&budget{limits.SchemaBytes, maxPathBytes}).expandAliases(root, 0, 0)
 }
 
 func readYAML(data []byte) (*yaml.Node, error) {
@@ -64,17 +65,25 @@ func readYAML(data []byte) (*yaml.Node, error) {
 	}
 }
 
-// expandAliases spends budget on every node that it reaches, so that aliases
-// cannot make a small file describe a huge or an endless schema.
-func expandAliases(node *yaml.Node, depth int, budget *int) error {
-	if *budget -= 1 + len(node.Value); *budget < 0 || depth > maxNesting {
+// budget is what is left for the nodes' own bytes, and for their paths.
+type budget struct{ bytes, pathBytes int }
+
+// expandAliases spends on every node that it reaches, so that neither aliases nor long
+// keys can make a small file describe a huge or an endless schema.
+func (b *budget) expandAliases(node *yaml.Node, depth, pathBytes int) error {
+	if b.bytes, b.pathBytes = b.bytes-1-len(node.Value), b.pathBytes-pathBytes; b.bytes < 0 || b.pathBytes < 0 || depth > maxNesting {
 		return fmt.Errorf("line %d: the schema is too large or nests too deep", node.Line)
 	}
 	for i, child := range node.Content {
 		if child.Kind == yaml.AliasNode {
 			node.Content[i] = child.Alias
 		}
-		if err := expandAliases(node.Content[i], depth+1, budget); err != nil {
+		const stepBytes = 8
+		below := pathBytes + stepBytes
+		if node.Kind == yaml.MappingNode && i%2 == 1 {
+			below += len(node.Content[i-1].Value)
+		}
+		if err := b.expandAliases(node.Content[i], depth+1, below); err != nil {
 			return err
 		}
 	}

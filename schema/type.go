@@ -44,6 +44,8 @@ type Type struct {
 	// A union's members again, with its literals as a set.
 	literals map[string]bool
 	others   []Type
+	// hasOptional marks a union that may be absent.
+	hasOptional bool
 }
 
 // String is UTF-8 text.
@@ -83,7 +85,7 @@ func Union(members ...Type) Type {
 		if member.kind == kindLiteral {
 			union.literals[literalKey(gjson.Parse(member.literal))] = true
 		} else {
-			union.others = append(union.others, member)
+			union.others, union.hasOptional = append(union.others, member), union.hasOptional || member.mayBeAbsent()
 		}
 	}
 	return union
@@ -149,26 +151,37 @@ func (t Type) json() string {
 	return `{"` + string(t.kind) + `":` + body + "}"
 }
 
-// alternatives flattens unions and optionals into the types that they offer.
-func (t Type) alternatives() []Type {
+// alternatives appends the types that t offers, through unions and optionals.
+func (t *Type) alternatives(all []*Type) []*Type {
 	if t.kind != kindUnion && t.kind != kindOptional {
-		return []Type{t}
+		return append(all, t)
 	}
-	var all []Type
-	for _, member := range t.inner {
-		all = append(all, member.alternatives()...)
+	for i := range t.inner {
+		all = t.inner[i].alternatives(all)
 	}
 	return all
 }
 
+// count returns how many types t is made of.
+func (t Type) count() int {
+	count := 1
+	for _, inner := range t.inner {
+		count += inner.count()
+	}
+	for _, field := range t.fields {
+		count += field.count()
+	}
+	return count
+}
+
 // offers reports whether k is among t's alternatives.
 func (t Type) offers(k kind) bool {
-	return slices.ContainsFunc(t.alternatives(), func(member Type) bool { return member.kind == k })
+	return slices.ContainsFunc(t.alternatives(nil), func(member *Type) bool { return member.kind == k })
 }
 
 // mayBeAbsent reports whether a field of this type can be left out.
 func (t Type) mayBeAbsent() bool {
-	return t.kind == kindOptional || t.kind == kindUnion && slices.ContainsFunc(t.others, Type.mayBeAbsent)
+	return t.kind == kindOptional || t.hasOptional
 }
 
 func sortedNames[M ~map[string]V, V any](m M) []string { return slices.Sorted(maps.Keys(m)) }

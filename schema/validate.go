@@ -2,6 +2,7 @@ package schema
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -19,20 +20,46 @@ func (t Table) Validate(doc string) error {
 	if t.Fields == nil {
 		return nil
 	}
-	if bad := t.Fields.match(doc); bad != nil {
+	left := effort(leastEffort + effortPerByte*len(doc))
+	switch bad := t.Fields.match(doc, &left); {
+	case left < 0:
+		return errors.New("the table's types give too many choices to check this document against; simplify its unions")
+	case bad != nil:
 		return bad
 	}
 	return nil
 }
 
+// effort is what is left for checking a document, in bytes scanned or their like.
+// Without a bound, the work would be the size of the types times that of the document.
+type effort int
+
+const (
+	leastEffort, effortPerByte = 256 << 10, 512
+	// What it costs to try a type on a value, and to see whether a field may be absent.
+	tryEffort, fieldEffort = 64, 8
+)
+
+func (e *effort) spend(cost int) (enough bool) {
+	*e -= effort(cost)
+	return *e >= 0
+}
+
 // mismatch is built from the inside out, so that a valid document costs no path.
 type mismatch struct {
-	path    string
-	problem func() string // lazy, since a union discards most mismatches
+	path string
+	// It has a problem, or else lacks a field. Both are lazy, since a union discards most mismatches.
+	problem, missing func() string
 }
 
 func (m *mismatch) Error() string {
-	return fmt.Sprintf("field %s %s", document.Describe(strconv.Quote(strings.TrimPrefix(m.path, "."))), m.problem())
+	path, problem := m.path, "is missing"
+	if m.missing != nil {
+		path += "." + m.missing()
+	} else {
+		problem = m.problem()
+	}
+	return fmt.Sprintf("field %s %s", document.Describe(strconv.Quote(strings.TrimPrefix(path, "."))), problem)
 }
 
 func (m *mismatch) under(step string) *mismatch {
@@ -40,20 +67,21 @@ func (m *mismatch) under(step string) *mismatch {
 	return m
 }
 
-func (f Fields) match(object string) *mismatch {
+func (f Fields) match(object string, left *effort) *mismatch {
 	required := 0
 	for name, value := range document.Members(object) {
 		t, declared := f[name]
 		if !declared {
-			return &mismatch{"." + name, func() string { return "is not in the schema" + suggest.Closest(name, sortedNames(f)) }}
+			return &mismatch{path: "." + name, problem: func() string { return "is not in the schema" + suggest.Closest(name, sortedNames(f)) }}
 		}
-		if bad := t.match(value); bad != nil {
+		if bad := t.match(value, left); bad != nil {
 			return bad.under("." + name)
 		}
 		if !t.mayBeAbsent() {
 			required++
 		}
 	}
+	left.spend(fieldEffort * len(f))
 	for _, t := range f {
 		if !t.mayBeAbsent() {
 			required--
@@ -62,42 +90,39 @@ func (f Fields) match(object string) *mismatch {
 	if required == 0 {
 		return nil
 	}
-	return f.firstMissing(object)
+	return &mismatch{missing: func() string { return f.firstMissing(object) }}
 }
 
 // firstMissing goes by name, so that every replica blames the same field.
-func (f Fields) firstMissing(object string) *mismatch {
+func (f Fields) firstMissing(object string) string {
 	present := make(map[string]bool)
 	for name := range document.Members(object) {
 		present[name] = true
 	}
-	for _, name := range sortedNames(f) {
-		if !present[name] && !f[name].mayBeAbsent() {
-			return &mismatch{"." + name, func() string { return "is missing" }}
-		}
-	}
-	return nil
+	names := sortedNames(f)
+	return names[slices.IndexFunc(names, func(name string) bool { return !present[name] && !f[name].mayBeAbsent() })]
 }
 
-func (t Type) match(value gjson.Result) *mismatch {
+func (t Type) match(value gjson.Result, left *effort) *mismatch {
 	switch {
+	case !left.spend(tryEffort + len(value.Raw) + len(t.literal)):
 	case t.kind == kindOptional:
 		if value.Type == gjson.Null {
 			return nil
 		}
-		return t.inner[0].match(value)
+		return t.inner[0].match(value, left)
 	case t.kind == kindObject && value.IsObject():
-		return t.fields.match(value.Raw)
+		return t.fields.match(value.Raw, left)
 	case t.kind == kindArray && value.IsArray():
 		index := 0
 		for _, element := range document.Members(value.Raw) {
-			if bad := t.inner[0].match(element); bad != nil {
+			if bad := t.inner[0].match(element, left); bad != nil {
 				return bad.under("[" + strconv.Itoa(index) + "]")
 			}
 			index++
 		}
 		return nil
-	case t.takes(value):
+	case t.takes(value, left):
 		return nil
 	}
 	return t.refuse(value.Raw)
@@ -109,7 +134,7 @@ func (t Type) refuse(value string) *mismatch {
 	}}
 }
 
-func (t Type) takes(value gjson.Result) bool {
+func (t Type) takes(value gjson.Result, left *effort) bool {
 	switch t.kind {
 	case kindAny:
 		return true
@@ -132,7 +157,7 @@ func (t Type) takes(value gjson.Result) bool {
 	case kindLiteral:
 		return literalKey(value) == literalKey(gjson.Parse(t.literal))
 	case kindUnion:
-		return t.literals[literalKey(value)] || slices.ContainsFunc(t.others, func(member Type) bool { return member.match(value) == nil })
+		return t.literals[literalKey(value)] || slices.ContainsFunc(t.others, func(member Type) bool { return *left < 0 || member.match(value, left) == nil })
 	default:
 		return false
 	}

@@ -68,8 +68,10 @@ const (
 	SchemaBytes = 1 << 20
 	// SchemaNames bounds the tables and event topics together.
 	SchemaNames = 1000
-	NameBytes   = 128
-	Shards      = 256
+	// TableTypes bounds a table's fields, elements and members of unions together.
+	TableTypes = 10_000
+	NameBytes  = 128
+	Shards     = 256
 	// Partitions bounds those of all ordinary topics together.
 	Partitions = 10_000
 )

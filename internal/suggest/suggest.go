@@ -14,7 +14,13 @@ import (
 // Closest returns a hint that names the known word closest to a misspelt one,
 // or nothing if none is close.
 func Closest[S ~string](word string, known []S) string {
-	if len(word) > limits.NameBytes {
+	// Apply asks too, and each distance costs the product of two lengths.
+	const mostSteps = 1 << 20
+	steps := 0
+	for _, candidate := range known {
+		steps += len(word) * len(candidate)
+	}
+	if len(word) > limits.NameBytes || steps > mostSteps {
 		return ""
 	}
 	length := utf8.RuneCountInString(word)
