@@ -17,12 +17,14 @@ import (
 
 var errDanglingEntry = errors.New("an index entry does not match its row")
 
-func entryOf(x *query.Index, r *row) query.Entry {
-	if !r.exists() {
+func entryOf(x *query.Index, r *query.Subject) query.Entry {
+	if r.Doc == "" {
 		return query.Entry{}
 	}
-	return x.EntryOf(&r.Row)
+	return x.EntryOf(r)
 }
+
+func (r *row) subject() *query.Subject { return &query.Subject{Row: &r.Row} }
 
 func checkEntry(x *query.Index, entry query.Entry) *api.Error {
 	if entry.ValueBytes > limits.IndexEntryBytes {
@@ -47,8 +49,9 @@ func (m *mutation) reindex() *api.Error {
 	var claims []claim
 	holders := make(map[string]string) // of the keys that the mutation has freed or taken
 	for _, c := range m.changes {
+		before, after := c.before.subject(), c.after.subject()
 		for _, x := range m.before.maintained(c.table) {
-			prefix, from, to := indexPrefix(c.table.ID, x), entryOf(x, &c.before), entryOf(x, &c.after)
+			prefix, from, to := indexPrefix(c.table.ID, x), entryOf(x, before), entryOf(x, after)
 			if from == to {
 				continue
 			}
@@ -115,9 +118,9 @@ type indexBuild struct {
 }
 
 func (b *indexBuild) add(r *row) error {
-	ref := refOf(r.ShardKey, r.ID)
+	ref, subject := refOf(r.ShardKey, r.ID), r.subject()
 	for _, x := range b.indexes {
-		entry := entryOf(x, r)
+		entry := entryOf(x, subject)
 		if err := checkEntry(x, entry); err != nil {
 			return fmt.Errorf("%s: %s", describeRow(r.ShardKey, r.ID), err.Message)
 		}

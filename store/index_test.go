@@ -25,7 +25,7 @@ func (r *replica) checkIndexes() {
 				prefix, want := indexPrefix(table.ID, x), make(map[string]string)
 				for key, stored := range in.view.Scan(kv.Prefix(rowPrefix(table.ID))) {
 					found := decodeRow(in.view, key, stored)
-					if entry := entryOf(x, found); want[prefix+entry.Key] != "" {
+					if entry := entryOf(x, found.subject()); want[prefix+entry.Key] != "" {
 						return struct{}{}, fmt.Errorf("two rows have the entry %q in index %s", entry.Key, x.Name)
 					} else if entry.Key != "" {
 						want[prefix+entry.Key] = refOf(found.ShardKey, found.ID)

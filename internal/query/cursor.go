@@ -56,8 +56,14 @@ func (q *Query) Resume(scope, cursor string) (*Query, *api.Error) {
 	stated := in.Uint()
 	resumed, bad := New(q.table, spec)
 	if in.Finish() != nil || bad != nil || stated != uint64(resumed.checksum(scope, spec.After)) ||
-		len(spec.Order) < len(q.Order) || !slices.Equal(spec.Order[:len(q.Order)], q.Order) {
+		len(spec.Order) < len(q.Order) || !slices.Equal(spec.Order[:len(q.Order)], q.Order) || !resumed.isTotal() {
 		return nil, foreign
 	}
 	return resumed, nil
+}
+
+// isTotal reports whether the order tells all rows apart, as a page needs. Anyone can
+// work out a cursor's checksum.
+func (q *Query) isTotal() bool {
+	return len(distinct(slices.Concat(q.sortBy, []Field{idField, shardKeyOf(q.table)}))) == len(q.sortBy)
 }

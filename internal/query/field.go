@@ -52,9 +52,9 @@ func fieldOf(table schema.Table, name string) (Field, *api.Error) {
 	return Field{document.JoinPath(path...), slices.Contains(kinds, "commitTs") && !takesText, path, kinds}, nil
 }
 
-// Append appends the encoding of the row's value. A nil row has only nulls.
-func (f *Field) Append(dst []byte, row *Row) []byte {
-	if row == nil {
+// Append appends the encoding of the row's value.
+func (f *Field) Append(dst []byte, row *Subject) []byte {
+	if row.Row == nil {
 		return append(dst, null)
 	}
 	switch f.Name {
@@ -69,7 +69,7 @@ func (f *Field) Append(dst []byte, row *Row) []byte {
 	case document.DeletedAt:
 		return appendUnlessZero(dst, int64(row.DeletedAt))
 	}
-	return f.encode(dst, f.in(row.Doc))
+	return row.appendValue(dst, f)
 }
 
 func appendUnlessZero(dst []byte, n int64) []byte {
@@ -82,7 +82,9 @@ func appendUnlessZero(dst []byte, n int64) []byte {
 func (f *Field) in(doc string) gjson.Result {
 	value := gjson.Result{Raw: doc}
 	for _, name := range f.path {
-		value = document.Field(value.Raw, name)
+		if value = document.Field(value.Raw, name); !value.Exists() {
+			break
+		}
 	}
 	return value
 }

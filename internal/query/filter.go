@@ -178,24 +178,24 @@ func (p *parser) operand(field *Field, raw string) (string, *api.Error) {
 }
 
 // Holds reports whether the row satisfies f.
-func (f *Filter) Holds(row *Row) bool { return f.holds(&subject{row: row}) }
+func (f *Filter) Holds(row *Row) bool { return f.holds(&tested{Subject: Subject{Row: row}}) }
 
-// subject encodes each of a row's fields once, however many terms name it.
-type subject struct {
-	row    *Row
+// tested encodes each of a row's fields once, however many terms name it.
+type tested struct {
+	Subject
 	names  []string
 	values [][]byte
 }
 
-func (s *subject) value(field *Field) []byte {
+func (s *tested) value(field *Field) []byte {
 	at := slices.Index(s.names, field.Name)
 	if at < 0 {
-		at, s.names, s.values = len(s.names), append(s.names, field.Name), append(s.values, field.Append(nil, s.row))
+		at, s.names, s.values = len(s.names), append(s.names, field.Name), append(s.values, field.Append(nil, &s.Subject))
 	}
 	return s.values[at]
 }
 
-func (f *Filter) holds(s *subject) bool {
+func (f *Filter) holds(s *tested) bool {
 	if f.field != nil && !f.values.has(s.value(f.field)) {
 		return false
 	}

@@ -97,7 +97,7 @@ type Entry struct {
 }
 
 // EntryOf returns the row's entry in a Declared index or a Feed.
-func (x *Index) EntryOf(row *Row) Entry {
+func (x *Index) EntryOf(row *Subject) Entry {
 	if x.Kind == Feed && row.Commit == 0 {
 		return Entry{}
 	}

@@ -94,12 +94,22 @@ func (p *Plan) merit() []int {
 	return []int{one[point], p.narrows, one[p.InOrder], one[p.ranged], one[p.keyed], p.sorted, -p.Index.own}
 }
 
+// A plan has a range for each combination of values, and each repeats them. So a plan
+// goes without the columns that would take its ranges past maxRangeBytes in all, and
+// without the part of a cursor that is longer than any key.
+const (
+	maxRangeBytes = 8 << 20
+	maxKeyBytes   = limits.IndexEntryBytes + 4*limits.KeyBytes + 16
+)
+
 // reach says how many leading columns a branch fixes, and whether it bounds the next.
 func (q *Query) reach(x *Index, b branch) (fixed int, ranged bool) {
 	room := max(limits.WhereValues/len(q.branches), len(KeyValues(q.ShardKey)))
+	ranges, bytes := 1, 0
 	for _, column := range x.bounded() {
 		values := b[column.Name]
-		if len(values) == 0 || len(values) > room {
+		ranges, bytes = ranges*len(values), bytes*len(values)+ranges*values.bytes()
+		if len(values) == 0 || len(values) > room || bytes > maxRangeBytes/len(q.branches) {
 			break
 		}
 		if !values.isPoints() {
@@ -259,6 +269,9 @@ func (q *Query) afterCursor(p *Plan) interval {
 		}
 		// In a unique index, only the keys with a null go on to name their rows.
 		if value == "" || p.sorted == 0 || len(q.After) == 0 || p.skip+i >= len(p.Index.bounded()) && !hasNull {
+			break
+		}
+		if key.Len()+len(value) > maxKeyBytes {
 			break
 		}
 		key.WriteString(value)

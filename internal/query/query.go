@@ -155,9 +155,9 @@ func (q *Query) pinned(name string) (value string) {
 
 // PositionOf returns the row's place in the order.
 func (q *Query) PositionOf(row *Row) Position {
-	position := make(Position, len(q.sortBy))
+	position, subject := make(Position, len(q.sortBy)), Subject{Row: row}
 	for i := range position {
-		position[i] = q.sortBy[i].Append(nil, row)
+		position[i] = q.sortBy[i].Append(nil, &subject)
 	}
 	return position
 }

@@ -29,6 +29,14 @@ func (s set) has(value []byte) bool {
 	return at < len(s) && s[at].from <= string(value)
 }
 
+// bytes is about the size of the values that bound the intervals.
+func (s set) bytes() (total int) {
+	for _, i := range s {
+		total += max(len(i.from), len(i.to))
+	}
+	return total
+}
+
 func (s set) isPoints() bool {
 	return !slices.ContainsFunc(s, func(i interval) bool { return !i.isPoint() })
 }
