@@ -1,6 +1,9 @@
 package store
 
-import "example.com/seqstream/internal/notify"
+import (
+	"example.com/seqstream/internal/notify"
+	"example.com/seqstream/internal/route"
+)
 
 // Freeze pins all that the shard has applied, and applies no more until thaw is
 // called. Shards that are frozen at once give snapshots of one instant. It waits for
@@ -25,7 +28,7 @@ func (s *Shard) Freeze() (_ *Snapshot, thaw func(), _ error) {
 // Verify reads all of the node's documents. A snapshot would not show a damaged
 // block of them, and just lack its keys.
 func (db *DB) Verify() error {
-	err := db.kv.Verify()
+	err := markDamage(route.Meta, db.kv.Verify())
 	if err != nil {
 		db.options.OnFailure(err)
 	}

@@ -40,13 +40,16 @@ func TestDamagedBlockFailsItsReader(t *testing.T) {
 				continue
 			}
 		},
+		"survey": func(v *View) { v.db.survey() },
 		"get": func(v *View) {
 			for i := range damagedKeys {
 				v.Get(fmt.Sprint("k", i))
 			}
 		},
 	}
-	for kind, spoil := range map[string]func([]byte){"bit": flipValue, "zeros": func(middle []byte) { clear(middle) }} {
+	// With these for a block's lengths, Badger panics before it comes to the checksum.
+	fours := func(middle []byte) { copy(middle, bytes.Repeat([]byte{0, 0, 0, 4}, len(middle))) }
+	for kind, spoil := range map[string]func([]byte){"bit": flipValue, "zeros": func(middle []byte) { clear(middle) }, "fours": fours} {
 		for name, read := range readers {
 			t.Run(kind+"/"+name, func(t *testing.T) {
 				view := damagedDB(t, spoil).View("")

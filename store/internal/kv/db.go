@@ -24,9 +24,9 @@ import (
 // mutation must fit, so this is no tuning knob.
 const memTableBytes = 64 << 20
 
-// largeValueBytes is the size from which a value goes to the value log. Badger
-// allows no more.
-const largeValueBytes = 1 << 20
+// LargeValueBytes is the size from which a value goes to the value log, and takes no
+// room in its transaction. Badger allows no more.
+const LargeValueBytes = 1 << 20
 
 // DB is one Badger database. Every write to it is synced.
 type DB struct {
@@ -106,7 +106,7 @@ func open(dir string, log *slog.Logger, memTable int64, free func(string) (int64
 		WithDetectConflicts(false).
 		WithMetricsEnabled(false).
 		WithMemTableSize(memTable).
-		WithValueThreshold(largeValueBytes).
+		WithValueThreshold(LargeValueBytes).
 		WithNumMemtables(2).
 		WithNumCompactors(2).
 		// Four make the backlog that memory.go avoids.
@@ -190,7 +190,7 @@ func (db *DB) Commit(prefix string, layer *Layer) error {
 			} else {
 				err = txn.Set(full, []byte(value))
 			}
-			if len(value) >= largeValueBytes {
+			if len(value) >= LargeValueBytes {
 				db.logged.Add(int64(len(value)))
 			}
 			return err == nil

@@ -166,7 +166,7 @@ func (db *DB) flush() error {
 // turnMemTable writes until Badger starts a new memtable, and waits until the old
 // one is a table. What it writes has expired already, so no view sees it.
 func (db *DB) turnMemTable() error {
-	filler := make([]byte, largeValueBytes-64<<10)
+	filler := make([]byte, LargeValueBytes-64<<10)
 	version, logs := db.badger.MaxVersion(), db.memTableLogs()
 	for !db.isClosing() && !slices.ContainsFunc(db.memTableLogs(), func(log string) bool { return !slices.Contains(logs, log) }) {
 		err := db.update(func(txn *badger.Txn) error {

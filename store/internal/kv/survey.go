@@ -42,10 +42,11 @@ func (db *DB) survey() (total usage) {
 	return usage{total.live * int64(spans) / int64(sampled), total.dead * int64(spans) / int64(sampled)}
 }
 
-// measure reads every version in a span, unless the database closes.
+// measure reads every version in a span, unless the database closes or is damaged.
 func (db *DB) measure(keys span) (u usage) {
 	view := db.View("")
-	defer view.Close() //nolint:errcheck // it reads no value
+	defer view.Close() //nolint:errcheck // Damage has the failure, for the store's upkeep to find
+	defer db.survive(&view.err)
 	it := view.base.txn.NewIterator(badger.IteratorOptions{AllVersions: true})
 	defer it.Close()
 	var previous []byte
