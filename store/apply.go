@@ -11,7 +11,9 @@ package store
 // falls only between runs.
 
 import (
+	"cmp"
 	"fmt"
+	"runtime/debug"
 	"slices"
 
 	"example.com/seqstream/internal/api"
@@ -48,6 +50,8 @@ type effects struct {
 	cost    kv.Cost
 	// then, if set, changes a partition log.
 	then func() error
+	// fault is why the command itself cannot be applied, which stops the shard.
+	fault error
 }
 
 type write struct{ key, value string }
@@ -121,16 +125,29 @@ func (s *Shard) Apply(e Entry) ([]command.Outcome, error) {
 	return outcomes, nil
 }
 
-func (s *Shard) apply(e Entry) ([]command.Outcome, error) {
+// apply turns a panic into an error, so that the shard has stopped before its locks
+// are free, and no checkpoint stores half a command.
+//
+// A panic is never made a refusal, though evaluation has changed nothing. It may come
+// from this replica's disk or memory, and then the others commit what this one refused:
+// a silent fork. Nor does it count as Damage by itself. It may come from the command,
+// and then every node would condemn its own sound data. Stopping keeps both the data
+// and the log for a release that mends the fault.
+func (s *Shard) apply(e Entry) (_ []command.Outcome, err error) {
 	outcomes := make([]command.Outcome, len(e.Commands))
 	view := s.openView(s.active)
-	defer func() { _ = view.Close() }() // Err is checked after each command
+	defer func() {
+		damage := view.Close() // also checked after each command
+		if cause := recover(); cause != nil {
+			err = cmp.Or(damage, panicked(cause))
+		}
+	}()
 	var fx effects
 	for i := s.state.Position.Done; i < len(e.Commands); i++ {
 		s.state.Clock = max(s.state.Clock, e.Now)
 		fx.reset(&s.state)
 		outcomes[i] = evaluator{view: view, before: &s.state, fx: &fx, shard: s, term: e.Term}.evaluate(e.Commands[i])
-		if err := view.Err(); err != nil {
+		if err := cmp.Or(view.Err(), fx.fault); err != nil {
 			return nil, err
 		}
 		if !fx.isStorable() {
@@ -148,6 +165,11 @@ func (s *Shard) apply(e Entry) ([]command.Outcome, error) {
 		}
 	}
 	return outcomes, s.endRun(e.Term)
+}
+
+// panicked wraps no error, so that none can pass for damage.
+func panicked(cause any) error {
+	return fmt.Errorf("a bug caused a panic: %v\n%s", cause, debug.Stack())
 }
 
 func (s *Shard) commit(fx *effects, term uint64) error {
@@ -178,7 +200,6 @@ func (s *Shard) commit(fx *effects, term uint64) error {
 		s.run.batch(fx.records[i].topic).Add(&fx.records[i].Record)
 	}
 	if fx.then != nil {
-		s.active.Cost = s.active.Cost.Plus(segmentCost)
 		return fx.then()
 	}
 	return nil
@@ -272,7 +293,7 @@ func (e evaluator) evaluate(c command.Command) command.Outcome {
 		e.fx.set(accessKey, c.Encoded)
 		return command.Outcome{}
 	default:
-		e.view.Fail("", fmt.Errorf("no way to apply a %T", c))
+		e.fx.fault = fmt.Errorf("no way to apply a %T", c)
 		return command.Outcome{}
 	}
 }

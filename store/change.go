@@ -27,7 +27,9 @@ func (e evaluator) prepare(c *command.Prepare) command.Outcome {
 		return outOfTurn(c.Attempt)
 	}
 	next, err := catalog.Decode(c.Catalog)
-	e.view.Fail(pendingCatalogKey, err)
+	if e.fx.fault = err; err != nil {
+		return command.Outcome{}
+	}
 	if taken := e.checkNamesAreFree(next); taken != nil {
 		return command.Outcome{Err: taken}
 	}

@@ -65,6 +65,7 @@ func (s *Shard) changeLogs(next *state) (err error) {
 const compactedSegmentBytes = 8 << 20
 
 func (s *Shard) append(id command.Log, b batch.Batch, term uint64) error {
+	s.active.Cost = s.active.Cost.Plus(segmentCost) // each batch may begin one
 	roll := s.state.roll(id.Topic)
 	roll.Bytes = min(roll.Bytes, s.db.options.SegmentBytes)
 	return s.logs[id].Append(b, Epoch(term), s.state.clockMillis(), roll)

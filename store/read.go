@@ -22,11 +22,17 @@ func read[T any](s *Shard, use func(reader) (T, error)) (result T, err error) {
 	}
 	r := reader{s.openView(s.active.Frozen()), s.state}
 	s.mu.Unlock()
-	result, err = use(r)
-	if damage := r.view.Close(); damage != nil {
-		return result, s.Fail(damage)
-	}
-	return result, err
+	// A read changes nothing, so unlike apply it can fail alone.
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.db.options.Log.Error("a read failed", "shard", s.id, "error", panicked(cause))
+			err = api.Errorf(api.Internal, "a bug stopped the read; the log of the shard's leader has the details")
+		}
+		if damage := r.view.Close(); damage != nil {
+			err = s.Fail(damage)
+		}
+	}()
+	return use(r)
 }
 
 // TableRef names a table as the routing node knows it.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -19,7 +20,9 @@ import (
 
 func (e evaluator) changeTopics(c *command.Topics) command.Outcome {
 	var delta topic.Delta
-	e.view.Fail(topicsPrefix, json.Unmarshal([]byte(c.Delta), &delta, json.RejectUnknownMembers(true)))
+	if e.fx.fault = json.Unmarshal([]byte(c.Delta), &delta, json.RejectUnknownMembers(true)); e.fx.fault != nil {
+		return command.Outcome{}
+	}
 	before, next := e.before.topics, e.before.topics.With(delta)
 	if e.shard.id == route.Meta && (delta.After != before.Revision || slices.ContainsFunc(delta.Changed, e.before.inSchema)) || before.Revision < delta.After {
 		return command.Outcome{Err: api.Errorf(api.Conflict, "the topics have changed meanwhile")}
@@ -31,7 +34,7 @@ func (e evaluator) changeTopics(c *command.Topics) command.Outcome {
 	s.topics, s.TopicsRevision, s.TopicsCreated = next, next.Revision, next.Created
 	for _, t := range delta.Changed {
 		encoded, err := json.Marshal(t, json.Deterministic(true))
-		e.view.Fail(topicKey(t.ID), err)
+		e.fx.fault = cmp.Or(e.fx.fault, err)
 		e.fx.set(topicKey(t.ID), string(encoded))
 	}
 	for _, id := range before.IDs() {
@@ -183,6 +186,7 @@ func (e evaluator) retire(id command.Log, segments []partlog.Segment, change fun
 		e.fx.delete(segmentKey(id, s.Base))
 	}
 	e.fx.then = func() error {
+		e.shard.active.Cost = e.shard.active.Cost.Plus(segmentCost)
 		for _, s := range segments {
 			e.shard.unsealed.obsolete = append(e.shard.unsealed.obsolete, s.Path(e.shard.logs[id].Dir()))
 		}

@@ -2,6 +2,7 @@ package command
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 
@@ -47,7 +48,14 @@ func DecodeEntry(data []byte) (Entry, error) {
 	if data[0] != entryVersion {
 		return Entry{}, fmt.Errorf("entry version %d is from a newer release", data[0])
 	}
-	r := codec.NewReader(string(data[1:end]))
+	entry, err := readEntry(codec.NewReader(string(data[1:end])))
+	if err != nil { // every replica has these very bytes, so the error must not pass for damage
+		return Entry{}, errors.New("the entry was logged in a form that cannot be read: " + err.Error())
+	}
+	return entry, nil
+}
+
+func readEntry(r *codec.Reader) (Entry, error) {
 	entry := Entry{Now: seq.Timestamp(r.Int())}
 	entry.Commands = make([]Command, r.Count())
 	for i := range entry.Commands {
