@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"math"
 	"os"
 	"slices"
@@ -15,13 +16,14 @@ import (
 
 	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/command"
+	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/internal/topic"
 	"example.com/seqstream/store/internal/partlog"
 )
 
 // Clean proposes what the ordinary topics' configs call for at the given time. It
 // stops at the first error of propose, which must return once a command is applied.
-func (s *Shard) Clean(nowMillis int64, propose func(command.Command) error) error {
+func (s *Shard) Clean(nowMillis int64, propose func(command.Command) error) (skipped error) {
 	held := s.published.Load()
 	for id, log := range held.logs {
 		t := held.Topics.ByID[id.Topic]
@@ -35,11 +37,13 @@ func (s *Shard) Clean(nowMillis int64, propose func(command.Command) error) erro
 		if err == nil && t.Compacts() {
 			err = (&compaction{topic: t, id: id, log: log, now: nowMillis, restoredAt: held.restoredAt, below: math.MaxInt64}).run(propose)
 		}
-		if err != nil && !errors.Is(err, os.ErrNotExist) { // as when the topic has just gone
+		if errors.Is(err, errUnpacks) {
+			skipped = fmt.Errorf("partition %d of %s: %w", id.Partition, t.Name, err)
+		} else if err != nil && !errors.Is(err, os.ErrNotExist) { // as when the topic has just gone
 			return s.failIfDamaged(err)
 		}
 	}
-	return nil
+	return skipped
 }
 
 // expiredBelow returns the offset that retention trims to, or 0. A segment's age
@@ -71,6 +75,11 @@ const (
 	maxJoined = 1000
 )
 
+// A producer's compressor may be far better than the one here, so that a small segment
+// would come back as gigabytes. Compaction then goes no further in that log: to keep a
+// superseded record and go on could bring back a deleted key.
+var errUnpacks = fmt.Errorf("compaction would grow a segment by more than %d bytes, so it stops there; produce smaller batches", limits.RequestBytes)
+
 // compaction is one pass over a log.
 type compaction struct {
 	topic *topic.Topic
@@ -84,6 +93,8 @@ type compaction struct {
 	guard command.Guard
 	// latest has the last offset of each key in the segments that are new to compaction.
 	latest map[[16]byte]int64
+	// growth is what the command that is being planned adds to its segments.
+	growth int
 }
 
 func keyOf(r *batch.Stored) [16]byte {
@@ -160,6 +171,7 @@ func (c *compaction) noteKeys(b batch.Batch) error {
 // plan joins the first segment with as many more as fit.
 func (c *compaction) plan(segments []partlog.Segment) (*command.Compact, error) {
 	cmd, bytes := &command.Compact{Log: c.id, Guard: c.guard}, int64(0)
+	c.growth = 0
 	for _, s := range segments[:min(len(segments), maxJoined)] {
 		met := s.Tombstones
 		if s.Revision == 0 {
@@ -182,18 +194,21 @@ func (c *compaction) plan(segments []partlog.Segment) (*command.Compact, error) 
 			}
 			return true
 		}
-		if err := c.scan(s, func(b batch.Batch) error { return planBatch(cmd, b, stays) }); err != nil {
+		if err := c.scan(s, func(b batch.Batch) error { return c.planBatch(cmd, b, stays) }); err != nil {
 			return nil, err
 		}
 	}
 	return cmd, nil
 }
 
-func planBatch(cmd *command.Compact, b batch.Batch, stays func(*batch.Stored) bool) error {
+func (c *compaction) planBatch(cmd *command.Compact, b batch.Batch, stays func(*batch.Stored) bool) error {
 	if b.IsCompressed() {
 		kept, err := b.Filter(stays)
 		if !slices.Equal(kept, b) {
 			cmd.Replaced, cmd.Replacements = append(cmd.Replaced, b.Base()), append(cmd.Replacements, string(kept))
+		}
+		if c.growth += len(kept) - len(b); c.growth > limits.RequestBytes {
+			return errUnpacks
 		}
 		return err
 	}

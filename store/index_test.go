@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -108,7 +109,13 @@ func TestMutationOfTheMostEntriesFitsACheckpoint(t *testing.T) {
 	r.applySchema(`{tables: {notes: {indexes: {` + indexes.String() + `}}}}`)
 	most := limits.MutationEntries / (1 + limits.Indexes)
 	r.refuses(api.TooLarge, numbered(most+1))
-	r.must(numbered(most))
+	// It has the most bytes too, and the state is as many deleted topics leave it.
+	r.state.Garbage = slices.Repeat([]keyRange{{[]byte("lgone"), []byte("lgonf")}}, 25_000)
+	largest := unsharded()
+	for i := range most {
+		largest.Ops = append(largest.Ops, op(command.Insert, "notes", fmt.Sprintf("%014d", i), docOf(820)))
+	}
+	r.must(largest)
 	testkit.Check(t, r.Checkpoint())
 }
 

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/go-json-experiment/json"
@@ -92,6 +93,10 @@ type keyRange struct {
 
 func (s *state) encode() (string, error) {
 	text, err := json.Marshal(s)
+	// Beside the largest mutation a checkpoint has little room, but a large value takes none.
+	if short := kv.LargeValueBytes - len(text); len(text) > 64<<10 && short > 0 {
+		text = append(text, bytes.Repeat([]byte(" "), short)...)
+	}
 	return string(text), err
 }
 

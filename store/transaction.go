@@ -11,6 +11,7 @@ package store
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"iter"
 	"slices"
 	"strings"
 
@@ -61,7 +62,7 @@ func (s *Shard) Draft(req DraftRequest) (Draft, error) {
 				return draft, err
 			}
 		}
-		touched, hasher := r.view.Touched, hasher{view: r.view}
+		touched, hasher := r.view.Touched, hasher{view: r.view, scan: r.view.Scan}
 		r.view.Touched = nil
 		for _, keys := range slices.Compact(touched) {
 			var w codec.Writer
@@ -100,11 +101,20 @@ func (e evaluator) validate(m *command.Mutation) *api.Error {
 	if m.SchemaVersion != 0 && m.SchemaVersion != e.before.active.Version {
 		return api.Errorf(api.Conflict, "the schema has changed since the transaction read; run it again")
 	}
-	hasher := hasher{view: e.view}
+	if len(m.Reads) == 0 {
+		return nil
+	}
 	for _, read := range m.Reads {
 		if !strings.HasPrefix(read.From, tablesPrefix) || read.To != "" && !strings.HasPrefix(read.To, tablesPrefix) {
 			return api.Errorf(api.Invalid, "\"reads\" has a token that no read gave")
 		}
+	}
+	held, fits := gather(e.view, m.Reads)
+	if !fits {
+		return errReadsTooLarge()
+	}
+	hasher := hasher{view: e.view, scan: held.scan}
+	for _, read := range m.Reads {
 		switch digest := hasher.digest(read.From, read.To); {
 		case hasher.spent.Exceeds(readLimit):
 			return errReadsTooLarge()
@@ -132,9 +142,41 @@ func errReadsTooLarge() *api.Error {
 		limits.TransactionEntries, limits.TransactionBytes>>20)
 }
 
+// gathered is keys and their values, in order.
+type gathered []write
+
+// gather passes each key once, however many of the ranges hold it. A scan also steps
+// over deleted keys, which no limit can count since replicas drop them at different times.
+func gather(view *kv.View, reads []command.Read) (all gathered, fits bool) {
+	var spent kv.Cost
+	var passed string
+	for _, read := range slices.SortedFunc(slices.Values(reads), func(a, b command.Read) int { return strings.Compare(a.From, b.From) }) {
+		for key, value := range view.Scan(kv.Range{From: max(read.From, passed), To: read.To}) {
+			if spent = spent.Plus(kv.Cost{Bytes: len(key) + len(value), Entries: 1}); spent.Exceeds(readLimit) {
+				return nil, false
+			}
+			all = append(all, write{key, value})
+		}
+		passed = max(passed, read.To)
+	}
+	return all, true
+}
+
+func (g gathered) scan(keys kv.Range) iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		first, _ := slices.BinarySearchFunc(g, keys.From, func(w write, key string) int { return strings.Compare(w.key, key) })
+		for _, w := range g[first:] {
+			if w.key >= keys.To || !yield(w.key, w.value) {
+				return
+			}
+		}
+	}
+}
+
 // hasher digests ranges of keys, and stops early once it is past readLimit.
 type hasher struct {
 	view  *kv.View
+	scan  func(kv.Range) iter.Seq2[string, string]
 	spent kv.Cost
 }
 
@@ -153,7 +195,7 @@ func (h *hasher) digest(from, to string) string {
 	} else {
 		add(from, "") // an empty range has its price too
 	}
-	for key, value := range h.view.Scan(kv.Range{From: from, To: to}) {
+	for key, value := range h.scan(kv.Range{From: from, To: to}) {
 		if add(key, value); h.spent.Exceeds(readLimit) {
 			break
 		}

@@ -4,6 +4,7 @@ package batchtest
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/binary"
 	"hash/crc32"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -22,7 +23,7 @@ func Sent(from batch.Producer, records ...batch.Record) []byte {
 	if _ = b.ReadFrom(builder.Finish()); from.ID != 0 {
 		b.ProducerID, b.ProducerEpoch, b.FirstSequence = from.ID, from.Epoch, from.First
 	}
-	return sealed(&b)
+	return Mended(b.AppendTo(nil))
 }
 
 // Gzipped compresses what Sent returns.
@@ -33,12 +34,16 @@ func Gzipped(sent string) string {
 	w := gzip.NewWriter(&records)
 	_, _ = w.Write(b.Records)
 	_ = w.Close()
-	b.Attributes, b.Length, b.Records = b.Attributes|1, b.Length+int32(records.Len()-len(b.Records)), records.Bytes()
-	return string(sealed(&b))
+	b.Attributes, b.Records = b.Attributes|1, records.Bytes()
+	return string(Mended(b.AppendTo(nil)))
 }
 
-func sealed(b *kmsg.RecordBatch) []byte {
-	const checkedFrom = 21
-	b.CRC = int32(crc32.Checksum(b.AppendTo(nil)[checkedFrom:], crc32.MakeTable(crc32.Castagnoli)))
-	return b.AppendTo(nil)
+// Mended gives a batch, in place, the length and the checksum of the bytes that it has.
+func Mended(b []byte) []byte {
+	const atLength, atChecksum = 8, 17
+	if len(b) >= batch.HeaderBytes {
+		binary.BigEndian.PutUint32(b[atLength:], uint32(len(b)-atLength-4))
+		binary.BigEndian.PutUint32(b[atChecksum:], crc32.Checksum(b[atChecksum+4:], crc32.MakeTable(crc32.Castagnoli)))
+	}
+	return b
 }
