@@ -50,9 +50,12 @@ type Scope struct {
 	Key string
 }
 
-// IsValid reports whether s has a key just if it needs one.
+// IsValid reports whether s has a key just if it needs one, and then a legal one.
 func (s Scope) IsValid() bool {
-	return s.Placement <= Global && (s.Placement == Sharded) == (s.Key != "")
+	if s.Placement == Sharded {
+		return CheckKey("it", s.Key) == nil
+	}
+	return s.Placement <= Global && s.Key == ""
 }
 
 func (s Scope) String() string {
