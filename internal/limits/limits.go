@@ -43,6 +43,35 @@ const (
 	FetchBytes = 32 << 20
 )
 
+// Requests that decode to many times their size. Only writes may have RequestBytes.
+const (
+	HeaderBytes = 32 << 10
+	QueryBytes  = 4 << 20
+	// UnsetFields bounds those of one op.
+	UnsetFields = 10_000
+	// ControlBytes bounds any other HTTP body or Kafka request, and GroupRequestBytes
+	// a JoinGroup, a SyncGroup and an OffsetCommit.
+	ControlBytes      = 1 << 20
+	GroupRequestBytes = GroupBytes + ControlBytes
+	// KafkaEntries bounds the items of all the lists in a request, and its tags.
+	KafkaEntries = 50_000
+	// LoginBytes bounds a Kafka request from a client that has yet to log in.
+	LoginBytes = 16 << 10
+)
+
+// What clients may hold. The first two are the defaults of settings.
+const (
+	Connections     = 5000
+	ClientMemory    = 512 << 20
+	MinClientMemory = 64 << 20
+	// Greeting is the time for a Kafka client's login, and for an HTTP request's headers.
+	Greeting = 10 * time.Second
+	// Stall is the time for each 256 KiB of a request or a reply.
+	Stall     = time.Minute
+	HTTPIdle  = 5 * time.Minute
+	KafkaIdle = 10 * time.Minute
+)
+
 // Indexes and queries.
 const (
 	// Indexes bounds those of one table, and IndexFields also an orderBy.

@@ -1,0 +1,85 @@
+package budget
+
+// Bytes cross the network a piece at a time. A piece may take limits.Stall, but only
+// Grace while others wait for the pool, and then the whole may take ten times that.
+
+import (
+	"context"
+	"io"
+	"slices"
+	"time"
+
+	"example.com/seqstream/internal/limits"
+)
+
+const (
+	// FreeBytes of a request or a reply are charged to no pool. The limit on
+	// connections bounds them.
+	FreeBytes  = 16 << 10
+	pieceBytes = 256 << 10
+	// Grace is how long a client may keep others waiting.
+	Grace = time.Second
+)
+
+// transfer is a request or a reply on its way.
+type transfer struct {
+	hold        *Hold
+	setDeadline func(time.Time) error
+	// spent is the time that the client has taken so far.
+	spent time.Duration
+}
+
+func (t *transfer) piece(move func() error) error {
+	began := time.Now()
+	_ = t.setDeadline(began.Add(limits.Stall)) // on a closed connection, the move fails too
+	end := t.hold.Lend(min(Grace, 10*Grace-t.spent), func() { _ = t.setDeadline(began) })
+	err := move()
+	end()
+	t.spent += time.Since(began)
+	return err
+}
+
+// Receive reads until the end, or until it has most bytes. The hold grows with what
+// has arrived, and never by more than that, whatever size the client has claimed.
+func (h *Hold) Receive(ctx context.Context, from io.Reader, most int, setDeadline func(time.Time) error) ([]byte, error) {
+	t := transfer{hold: h, setDeadline: setDeadline}
+	var pieces [][]byte
+	for received, ended := 0, false; received < most && !ended; {
+		size := min(max(received, FreeBytes), pieceBytes, most-received)
+		if received > 0 {
+			if err := h.take(ctx, size, most); err != nil {
+				return nil, err
+			}
+		}
+		piece := make([]byte, 0, size)
+		// io.ReadFull would report the end, and a body that was cut short, alike.
+		err := t.piece(func() (err error) {
+			for n := 0; len(piece) < size && err == nil; piece = piece[:len(piece)+n] {
+				n, err = from.Read(piece[len(piece):size])
+			}
+			return err
+		})
+		if ended = err == io.EOF; err != nil && !ended {
+			return nil, err
+		}
+		pieces, received = append(pieces, piece), received+len(piece)
+	}
+	if len(pieces) == 1 {
+		return pieces[0], nil
+	}
+	return slices.Concat(pieces...), nil
+}
+
+// Send writes a reply, for which the hold must stand.
+func (h *Hold) Send(to io.Writer, reply []byte, setDeadline func(time.Time) error) error {
+	t := transfer{hold: h, setDeadline: setDeadline}
+	for piece := range slices.Chunk(reply, pieceBytes) {
+		if err := t.piece(func() error { _, err := to.Write(piece); return err }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Charge returns what a pool is charged for something of so many bytes.
+func Charge(bytes int) int { return max(bytes-FreeBytes, 0) }

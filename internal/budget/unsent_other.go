@@ -1,0 +1,7 @@
+//go:build !linux
+
+package budget
+
+import "net"
+
+func limitUnsent(net.Conn) {}
