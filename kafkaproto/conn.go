@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/limits"
 )
 
@@ -33,6 +34,8 @@ type conn struct {
 	fetches  int
 	produces int
 	owed     map[stream]debt
+	// intake is that of the latest Produce.
+	intake batch.Intake
 	// confirmed holds the epoch in which each shard's lead was confirmed during this request.
 	confirmed map[int]int32
 	out       []byte

@@ -28,7 +28,7 @@ func (c *conn) produce(ctx context.Context, req *kmsg.ProduceRequest, resp *kmsg
 	// A producer that wants no answer may hang up as soon as it has sent.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
-	c.produces++
+	c.produces, c.intake = c.produces+1, batch.Intake{}
 	maps.DeleteFunc(c.owed, func(_ stream, d debt) bool { return c.produces > d.until })
 	var finishers []func(context.Context)
 	for _, topic := range req.Topics {
@@ -142,7 +142,7 @@ func (c *conn) accept(req *kmsg.ProduceRequest, name string, records []byte) (ba
 	case int64(len(records)) > t.Number("max.message.bytes"):
 		return nil, kerr.MessageTooLarge, fmt.Errorf("the batch has %d bytes, and the topic's max.message.bytes is %d", len(records), t.Number("max.message.bytes"))
 	}
-	switch b, err := batch.Accept(records, t.Compacts()); {
+	switch b, err := c.intake.Accept(records, t.Compacts()); {
 	case errors.Is(err, batch.ErrChecksum):
 		return nil, kerr.CorruptMessage, err
 	case errors.Is(err, batch.ErrTooLarge):

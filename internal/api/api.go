@@ -36,13 +36,13 @@ type Op struct {
 
 	If           jsontext.Value `json:"if,omitzero"`
 	Inc          jsontext.Value `json:"inc,omitzero"`
-	Unset        []string       `json:"unset,omitzero"`
+	Unset        Fields         `json:"unset,omitzero"`
 	CreationTime float64        `json:"creationTime,omitzero"`
 
-	Topic   string            `json:"topic,omitzero"`
-	Key     *string           `json:"key,omitzero"`
-	Value   jsontext.Value    `json:"value,omitzero"`
-	Headers map[string]string `json:"headers,omitzero"`
+	Topic   string         `json:"topic,omitzero"`
+	Key     *string        `json:"key,omitzero"`
+	Value   jsontext.Value `json:"value,omitzero"`
+	Headers Headers        `json:"headers,omitzero"`
 }
 
 // Commit is the reply to a mutation.

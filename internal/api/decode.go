@@ -114,6 +114,41 @@ func (l *Tokens) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 	return decodeList(in, (*[]string)(l), 2*limits.TransactionEntries, "reads in a transaction")
 }
 
+// Fields is the names that an op unsets.
+type Fields []string
+
+// UnmarshalJSONFrom stops at the limit.
+func (l *Fields) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	return decodeList(in, (*[]string)(l), limits.UnsetFields, "fields in an unset")
+}
+
+// Headers is an event's headers.
+type Headers map[string]string
+
+// UnmarshalJSONFrom stops once they cannot fit in an event, and leaves the exact
+// limit to the node.
+func (h *Headers) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	if in.PeekKind() != '{' {
+		return json.UnmarshalDecode(in, (*map[string]string)(h))
+	}
+	*h = Headers{}
+	_, err := in.ReadToken()
+	for size := 0; err == nil && in.PeekKind() != '}'; {
+		if size > limits.EventKeyAndHeaderBytes {
+			return Errorf(TooLarge, "an event's key and headers have at most %d bytes", limits.EventKeyAndHeaderBytes)
+		}
+		var name, value string
+		if err = json.UnmarshalDecode(in, &name); err == nil {
+			err = json.UnmarshalDecode(in, &value)
+		}
+		(*h)[name], size = value, size+len(name)+len(value)
+	}
+	if err == nil {
+		_, err = in.ReadToken()
+	}
+	return err
+}
+
 func decodeList[T any](in *jsontext.Decoder, list *[]T, most int, what string) error {
 	if in.PeekKind() != '[' {
 		return json.UnmarshalDecode(in, list) // null, or the error for anything else

@@ -12,10 +12,16 @@ var (
 	ErrNoKey    = errors.New("a record for a compacted topic needs a key")
 )
 
+// Intake takes the batches of one request, which share its limit once decompressed.
+type Intake struct {
+	// Bytes is what their records have come to.
+	Bytes int
+}
+
 // Accept checks every record of the one batch that a producer has sent, since a
 // bad one would stop each consumer that came to it. It corrects the batch's latest
 // time in place, which some producers leave unset.
-func Accept(data []byte, needsKeys bool) (Batch, error) {
+func (in *Intake) Accept(data []byte, needsKeys bool) (Batch, error) {
 	b := Batch(data)
 	switch {
 	case len(b) > atMagic && b[atMagic] < magic:
@@ -33,7 +39,7 @@ func Accept(data []byte, needsKeys bool) (Batch, error) {
 	}
 	var bad error
 	next, maxTime := b.Base(), int64(-1)
-	err := b.Each(func(r *Stored) bool {
+	err := b.each(in, func(r *Stored) bool {
 		if r.Offset != next {
 			bad = fmt.Errorf("%w: its offsets are out of order", ErrMalformed)
 		} else if needsKeys && r.Key == nil {

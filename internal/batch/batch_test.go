@@ -45,7 +45,7 @@ func everyCodec(t *testing.T, b Batch) map[string]Batch {
 
 func TestFilterKeepsOffsetsUnderEveryCodec(t *testing.T) {
 	for name, sent := range everyCodec(t, sample(strings.Repeat("v", 40_000))) {
-		b := testkit.Must(Accept(sent, true))(t)
+		b := testkit.Must(new(Intake).Accept(sent, true))(t)
 		b.Place(10, 1)
 		kept := testkit.Must(b.Filter(func(r *Stored) bool { return r.Offset%2 == 1 }))(t)
 		read, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{}, &kmsg.FetchResponseTopicPartition{RecordBatches: kept}, kgo.DefaultDecompressor(), nil)
@@ -61,9 +61,28 @@ func TestFilterKeepsOffsetsUnderEveryCodec(t *testing.T) {
 
 func TestDecompressionIsBounded(t *testing.T) {
 	for name, sent := range everyCodec(t, sample(strings.Repeat("v", 7<<20))) {
-		if _, err := Accept(sent, false); name != "none" && !errors.Is(err, ErrTooLarge) {
+		if _, err := new(Intake).Accept(sent, false); name != "none" && !errors.Is(err, ErrTooLarge) {
 			t.Errorf("%s: got %v", name, err)
 		}
+	}
+}
+
+func TestBatchesOfARequestShareItsLimit(t *testing.T) {
+	for name, sent := range everyCodec(t, sample(strings.Repeat("v", 1<<20))) {
+		var request Intake
+		for range 6 {
+			testkit.Must(request.Accept(sent, false))(t)
+		}
+		if _, err := request.Accept(sent, false); !errors.Is(err, ErrTooLarge) {
+			t.Errorf("%s: the seventh batch of 5 MiB gave %v", name, err)
+		}
+	}
+}
+
+func TestDecoderWindowIsBounded(t *testing.T) {
+	const gibibyteWindow = "\x28\xb5\x2f\xfd\x00\xa0" + "\x01\x00\x00"
+	if _, err := new(Intake).Accept(withRecords(sample("v"), 4, []byte(gibibyteWindow)), false); !errors.Is(err, ErrTooLarge) {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -83,7 +102,7 @@ func TestAcceptRefuses(t *testing.T) {
 		"a false count": edited(atCount+3, 6), "offsets out of order": edited(HeaderBytes+3, 4), "a producer without a sequence": edited(atProducer, 0),
 		"no key": keyless.Finish(),
 	} {
-		if _, err := Accept(sent, true); err == nil {
+		if _, err := new(Intake).Accept(sent, true); err == nil {
 			t.Errorf("%s was accepted", name)
 		}
 	}
@@ -96,7 +115,7 @@ func TestDamagedRecordsAreRefusedOrReadable(t *testing.T) {
 		b := sample("value")
 		b[HeaderBytes+random.IntN(len(b)-HeaderBytes)] = byte(random.Uint32())
 		b.seal()
-		if _, err := Accept(b, false); err != nil {
+		if _, err := new(Intake).Accept(b, false); err != nil {
 			continue
 		}
 		accepted++
@@ -112,7 +131,7 @@ func TestDamagedRecordsAreRefusedOrReadable(t *testing.T) {
 func TestAcceptSetsTheLatestTime(t *testing.T) {
 	b := sample("v")
 	bigEndian.PutUint64(b[atMaxTime:], 1<<64-1)
-	if b.seal(); testkit.Must(Accept(b, false))(t).MaxTime() != 100 || !b.IsIntact() {
+	if b.seal(); testkit.Must(new(Intake).Accept(b, false))(t).MaxTime() != 100 || !b.IsIntact() {
 		t.Errorf("the latest time is %d", b.MaxTime())
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"sync"
 
 	"github.com/klauspost/compress/gzip"
@@ -19,7 +20,11 @@ import (
 )
 
 // ErrTooLarge reports records that decompress to more than a request may hold.
-var ErrTooLarge = fmt.Errorf("the records decompress to more than %d bytes", limits.RequestBytes)
+var ErrTooLarge = fmt.Errorf("the request's records decompress to more than %d bytes", limits.RequestBytes)
+
+// decompressing bounds the batches that are expanded at once, since a few kilobytes
+// can come to a whole request's worth.
+var decompressing = make(chan struct{}, min(runtime.GOMAXPROCS(0), 4))
 
 var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 	return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(limits.RequestBytes), zstd.WithDecoderLowmem(true))
@@ -46,18 +51,25 @@ var decompressors = []func([]byte) ([]byte, error){
 	},
 }
 
-func decompress(codec uint16, data []byte) ([]byte, error) {
-	if int(codec) >= len(decompressors) {
+// decompress does no work once the intake is full, so a request of many bombs costs
+// little more than one.
+func (in *Intake) decompress(codec uint16, data []byte) ([]byte, error) {
+	switch {
+	case int(codec) >= len(decompressors):
 		return nil, fmt.Errorf("%w: there is no codec %d", ErrMalformed, codec)
+	case in.Bytes > limits.RequestBytes:
+		return nil, ErrTooLarge
 	}
-	switch out, err := decompressors[codec](data); {
-	case errors.Is(err, ErrTooLarge) || errors.Is(err, zstd.ErrDecoderSizeExceeded):
+	out, err := decompressors[codec](data)
+	switch in.Bytes += len(out); {
+	case in.Bytes > limits.RequestBytes, errors.Is(err, ErrTooLarge), errors.Is(err, zstd.ErrDecoderSizeExceeded), errors.Is(err, zstd.ErrWindowSizeExceeded):
+		in.Bytes = limits.RequestBytes + 1
 		return nil, ErrTooLarge
 	case err != nil:
+		in.Bytes += limits.RequestBytes / 2 // it may have failed at its very end
 		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
-	default:
-		return out, nil
 	}
+	return out, nil
 }
 
 var compressors = sync.OnceValue(func() (byCodec [5]kgo.Compressor) {

@@ -17,8 +17,14 @@ type Stored struct {
 }
 
 // Each visits the records of a whole batch, until visit returns false.
-func (b Batch) Each(visit func(*Stored) bool) error {
-	data, err := decompress(b.attributes()&codecBits, b[HeaderBytes:b.Size()])
+func (b Batch) Each(visit func(*Stored) bool) error { return b.each(new(Intake), visit) }
+
+func (b Batch) each(intake *Intake, visit func(*Stored) bool) error {
+	if b.IsCompressed() {
+		decompressing <- struct{}{}
+		defer func() { <-decompressing }()
+	}
+	data, err := intake.decompress(b.attributes()&codecBits, b[HeaderBytes:b.Size()])
 	if err != nil {
 		return err
 	}
