@@ -2,28 +2,29 @@ package kafkaproto
 
 import (
 	"bufio"
-	"bytes"
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"example.com/seqstream/internal/batch"
+	"example.com/seqstream/internal/budget"
 	"example.com/seqstream/internal/limits"
 )
 
-// conn is one client's connection. Requests are answered one at a time, so
-// responses leave in order.
+// conn is one client's connection. Requests are read and answered one at a time,
+// so responses leave in order.
 type conn struct {
 	*Server
 	socket net.Conn
+	hangUp context.CancelCauseFunc
 	client Client
 	session
 	// software is the client's library, if it has said.
@@ -38,7 +39,7 @@ type conn struct {
 	intake batch.Intake
 	// confirmed holds the epoch in which each shard's lead was confirmed during this request.
 	confirmed map[int]int32
-	out       []byte
+	held      holdings
 }
 
 var (
@@ -48,50 +49,62 @@ var (
 )
 
 func (s *Server) newConn(socket net.Conn) *conn {
-	host, _, _ := net.SplitHostPort(socket.RemoteAddr().String())
-	return &conn{Server: s, socket: socket, client: Client{Host: "/" + host}, session: session{login: s.cluster.Guard().Anonymous()}, owed: make(map[stream]debt), confirmed: make(map[int]int32)}
+	c := &conn{
+		Server: s, socket: socket, client: Client{Host: "/" + budget.HostOf(socket.RemoteAddr().String())},
+		session: session{login: s.cluster.Guard().Anonymous()}, owed: make(map[stream]debt), confirmed: make(map[int]int32),
+	}
+	c.held = c.newHoldings()
+	return c
 }
 
 func (c *conn) serve(ctx context.Context) {
-	ctx, hangUp := context.WithCancelCause(ctx)
+	ctx, c.hangUp = context.WithCancelCause(ctx)
 	context.AfterFunc(ctx, func() { _ = c.socket.Close() })
-	// Reading ahead is what ends a parked fetch when its client goes away.
-	frames := make(chan []byte)
-	go func() {
-		defer close(frames)
-		hangUp(readFrames(bufio.NewReader(c.socket), frames))
-	}()
-	// A frame that arrived whole is served even if the client has since hung up.
-	var failure error
-	for frame := range frames {
-		if failure == nil {
-			failure = c.answer(ctx, frame)
+	in := bufio.NewReader(c.socket)
+	greeting := time.AfterFunc(limits.Greeting, func() { c.hangUp(errNoLogin) })
+	defer greeting.Stop()
+	next, err := c.lookAhead(in), error(nil)
+	for silence := limits.Stall; err == nil; silence = limits.KafkaIdle {
+		if !c.mustLogIn() {
+			greeting.Stop()
 		}
-		if failure != nil {
-			hangUp(failure)
+		_ = c.socket.SetDeadline(time.Now().Add(silence))
+		if err = <-next; err == nil {
+			next, err = c.serveNext(ctx, in)
 		}
 	}
-	if err := cmp.Or(failure, context.Cause(ctx)); errors.Is(err, errBadRequest) {
+	c.hangUp(err)
+	c.held.release()
+	if errors.Is(err, errBadRequest) && c.mayWarn() {
 		c.options.Log.Warn("closed a Kafka connection", "client", c.socket.RemoteAddr().String(), "error", err)
 	}
 }
 
-func readFrames(in io.Reader, frames chan<- []byte) error {
-	for {
-		var size uint32
-		if err := binary.Read(in, binary.BigEndian, &size); err != nil {
-			return err
-		}
-		if size > limits.RequestBytes {
-			return fmt.Errorf("%w: it claims %d bytes, and the limit is %d; is the client speaking HTTP or TLS?", errBadRequest, size, limits.RequestBytes)
-		}
-		// Memory follows the bytes that arrive, not the size that was claimed.
-		frame := bytes.NewBuffer(make([]byte, 0, min(size, 256<<10)+bytes.MinRead))
-		if _, err := io.CopyN(frame, in, int64(size)); err != nil {
-			return err
-		}
-		frames <- frame.Bytes()
+// serveNext answers the request that has begun to arrive.
+func (c *conn) serveNext(ctx context.Context, in *bufio.Reader) (next <-chan error, _ error) {
+	frame, err := c.receive(ctx, in)
+	if err != nil {
+		return nil, err
 	}
+	_ = c.socket.SetReadDeadline(time.Time{})
+	next = c.lookAhead(in)
+	if err = c.answer(ctx, frame); err == nil {
+		c.rest(ctx)
+	}
+	return next, err
+}
+
+// lookAhead tells when the next request begins. It is what ends a parked fetch when
+// its client goes away. A frame that arrived whole is served even so.
+func (c *conn) lookAhead(in *bufio.Reader) <-chan error {
+	next := make(chan error, 1)
+	go func() {
+		_, err := in.Peek(sizeBytes)
+		if next <- err; err != nil {
+			c.hangUp(err)
+		}
+	}()
+	return next
 }
 
 func (c *conn) answer(ctx context.Context, frame []byte) error {
@@ -119,8 +132,8 @@ func (c *conn) answer(ctx context.Context, frame []byte) error {
 	if req.SetVersion(version); req.IsFlexible() {
 		kmsg.SkipTags(&in)
 	}
-	if err := errors.Join(in.Complete(), req.ReadFrom(in.Src)); err != nil {
-		return fmt.Errorf("%w: %s version %d: %w", errBadRequest, key.Name(), version, err)
+	if err := c.decode(ctx, req, in); err != nil {
+		return fmt.Errorf("%s version %d: %w", key.Name(), version, err)
 	}
 	clear(c.confirmed)
 	resp, err := c.apis[at].handle(c, ctx, req)
@@ -132,19 +145,27 @@ func (c *conn) answer(ctx context.Context, frame []byte) error {
 	return c.send(correlation, resp)
 }
 
+// buffers are shared, so that an idle connection has none.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
 func (c *conn) send(correlation int32, resp kmsg.Response) error {
-	out := kbin.AppendInt32(append(c.out[:0], 0, 0, 0, 0), correlation)
+	buffer := buffers.Get().(*[]byte) //nolint:forcetypeassert // the pool has nothing else
+	defer buffers.Put(buffer)
+	out := kbin.AppendInt32(append(slices.Grow((*buffer)[:0], c.held.records+c.held.records/16), 0, 0, 0, 0), correlation)
 	// A client reads ApiVersions before it knows whether headers have tags.
 	if resp.IsFlexible() && resp.Key() != kmsg.ApiVersions.Int16() {
 		out = append(out, 0)
 	}
-	out = resp.AppendTo(out)
-	binary.BigEndian.PutUint32(out, uint32(len(out)-4))
-	if cap(out) <= 256<<10 {
-		c.out = out
+	if throttled, ok := resp.(kmsg.SetThrottleResponse); ok {
+		throttled.SetThrottle(int32(c.held.throttle.Milliseconds()))
 	}
-	_, err := c.socket.Write(out)
-	return err
+	out = resp.AppendTo(out)
+	binary.BigEndian.PutUint32(out, uint32(len(out)-sizeBytes))
+	if cap(out) <= 256<<10 {
+		*buffer = out
+	}
+	c.held.keepOnly(cap(out))
+	return c.held.reply.Send(c.socket, out, c.socket.SetWriteDeadline)
 }
 
 // distinct drops a request's repeats, each of which could cost a large answer.

@@ -14,6 +14,7 @@ import (
 
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/batch"
+	"example.com/seqstream/internal/budget"
 	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/internal/topic"
 )
@@ -41,18 +42,29 @@ func (c *conn) fetch(ctx context.Context, req *kmsg.FetchRequest, resp *kmsg.Fet
 			defer p.Watch(wake)()
 		}
 	}
-	deadline := time.NewTimer(time.Duration(req.MaxWaitMillis) * time.Millisecond)
+	began, deadline := time.Now(), time.NewTimer(min(time.Duration(req.MaxWaitMillis)*time.Millisecond, limits.LongPoll))
 	defer deadline.Stop()
-	for !c.fill(ctx, req, partitions) {
+	for expired := req.MaxWaitMillis <= 0; ; {
+		if enough, err := c.fill(ctx, req, partitions); err != nil || enough || expired {
+			return err
+		}
+		// A parked fetch keeps no records, and ends early if others need even its own room.
+		dropped := c.held.records > 0
+		for _, f := range partitions {
+			f.out.RecordBatches = []byte{}
+		}
+		c.held.reply.Set(c.held.request)
+		c.held.reply.Lend(budget.Grace-time.Since(began), func() { deadline.Reset(0) })
 		select {
 		case <-wake:
 		case <-deadline.C:
-			return nil
+			if expired = true; !dropped {
+				return nil
+			}
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
-	return nil
 }
 
 func layOut(req *kmsg.FetchRequest, resp *kmsg.FetchResponse) (partitions []fetched) {
@@ -68,21 +80,35 @@ func layOut(req *kmsg.FetchRequest, resp *kmsg.FetchResponse) (partitions []fetc
 	return partitions
 }
 
-// fill reads every partition, and reports whether the answer is worth sending.
-func (c *conn) fill(ctx context.Context, req *kmsg.FetchRequest, partitions []fetched) (enough bool) {
-	total := 0
+// fill reads every partition, and reports whether the answer is worth sending. Answers
+// shrink as memory runs short, so that those who do not read theirs hold ever less.
+func (c *conn) fill(ctx context.Context, req *kmsg.FetchRequest, partitions []fetched) (enough bool, _ error) {
+	const leastBytes = 256 << 10
+	total, share := 0, max(min(int(req.MaxBytes), limits.FetchBytes, max(c.options.Budget.Fetches.Free()/8, leastBytes)), 0)
+	if err := c.held.reply.Take(ctx, share); err != nil {
+		return false, err
+	}
 	for _, f := range partitions {
-		room := min(int(f.ask.PartitionMaxBytes), min(int(req.MaxBytes), limits.FetchBytes)-total)
+		isBehind := func() bool { return batch.End(f.out.RecordBatches, f.ask.FetchOffset) < f.out.HighWatermark }
+		f.out.ErrorCode = c.read(ctx, f, min(int(f.ask.PartitionMaxBytes), share-total), false)
 		// The first batch goes whatever its size, or a large one would block the reader.
-		f.out.ErrorCode = c.read(ctx, f, room, total == 0)
+		if f.out.ErrorCode == 0 && total+len(f.out.RecordBatches) == 0 && isBehind() {
+			c.held.reply.Set(c.held.request)
+			if err := c.held.reply.Take(ctx, limits.FetchBytes); err != nil {
+				return false, err
+			}
+			f.out.ErrorCode = c.read(ctx, f, 0, true)
+			c.held.reply.Set(c.held.request + max(share, len(f.out.RecordBatches)))
+		}
 		if f.out.ErrorCode != 0 || f.out.RecordBatches == nil {
 			f.out.RecordBatches = []byte{} // nil would be sent as null
 		}
 		total += len(f.out.RecordBatches)
 		// A read stops at a limit or at a segment's end, and waiting would not add to it.
-		enough = enough || f.out.ErrorCode != 0 || batch.End(f.out.RecordBatches, f.ask.FetchOffset) < f.out.HighWatermark
+		enough = enough || f.out.ErrorCode != 0 || isBehind()
 	}
-	return enough || total >= int(req.MinBytes)
+	c.held.records = total
+	return enough || total >= int(req.MinBytes), nil
 }
 
 func (c *conn) read(ctx context.Context, f fetched, maxBytes int, atLeastOne bool) (code int16) {

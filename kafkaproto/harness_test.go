@@ -180,11 +180,13 @@ type wire struct {
 }
 
 func connect(t *testing.T, cluster Cluster) *wire {
+	return connectTo(t, NewServer(cluster, nil, Options{Log: slog.New(slog.DiscardHandler)}))
+}
+
+func connectTo(t *testing.T, s *Server) *wire {
 	near, far := net.Pipe()
 	var server sync.WaitGroup
-	server.Go(func() {
-		NewServer(cluster, nil, Options{Log: slog.New(slog.DiscardHandler)}).newConn(far).serve(t.Context())
-	})
+	server.Go(func() { s.newConn(far).serve(t.Context()) })
 	t.Cleanup(server.Wait)
 	return &wire{t: t, Conn: near}
 }

@@ -8,6 +8,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"example.com/seqstream/internal/budget"
+	"example.com/seqstream/internal/limits"
 )
 
 // Options configure a Server.
@@ -15,6 +18,8 @@ type Options struct {
 	Log *slog.Logger
 	// AutoCreateTopics makes a topic that a client asks about, if the client agrees.
 	AutoCreateTopics bool
+	// Budget bounds the bytes in flight. By default the server has one of its own.
+	Budget *budget.Budget
 }
 
 // Server answers Kafka clients.
@@ -25,11 +30,22 @@ type Server struct {
 	apis    []endpoint
 	// Until caughtUp, the node's topics may be those of its last run.
 	caughtUp atomic.Bool
+	// warned is the second in which a bad request was last logged.
+	warned atomic.Int64
 }
 
 // NewServer returns a server of a cluster's topics and groups.
 func NewServer(cluster Cluster, groups Coordinator, options Options) *Server {
+	if options.Budget == nil {
+		options.Budget = budget.New(limits.ClientMemory)
+	}
 	return &Server{cluster: cluster, groups: groups, options: options, apis: apis()}
+}
+
+// mayWarn keeps a flood of bad requests from filling the log.
+func (s *Server) mayWarn() bool {
+	now := time.Now().Unix()
+	return s.warned.Swap(now) != now
 }
 
 // Serve takes connections until ctx ends. It then closes the listener, and

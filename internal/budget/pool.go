@@ -133,12 +133,13 @@ func (h *Hold) Set(bytes int) {
 	defer h.pool.mu.Unlock()
 	h.pool.resize(h, bytes)
 	h.pool.admit()
+	h.pool.watch()
 }
 
 // Release gives everything back.
 func (h *Hold) Release() { h.Set(0) }
 
-// Lend has reclaim called, at most once, if others wait for room after the grace
+// Lend has reclaim called, at most once, if the pool is short of room after the grace
 // and before the loan's end. It must not block, and must lead to a release.
 func (h *Hold) Lend(grace time.Duration, reclaim func()) (end func()) {
 	set := func(lapse time.Time, reclaim func()) {
@@ -166,10 +167,8 @@ func (p *Pool) claim(h *Hold, bytes, whole int) <-chan struct{} {
 	if p.admit(); h.granted == nil {
 		return nil
 	}
-	if p.state.Delayed++; !p.sweeping {
-		p.sweeping = true
-		time.AfterFunc(0, p.sweep)
-	}
+	p.state.Delayed++
+	p.watch()
 	return h.granted
 }
 
@@ -254,11 +253,23 @@ func (p *Pool) mostModest() (best *Hold) {
 	return best
 }
 
-// sweep reclaims the loans that have lapsed, for as long as any claim waits.
+// isShort reports whether a claim waits, or even a small one would.
+func (p *Pool) isShort() bool {
+	return len(p.queued) > 0 || p.state.Held > p.state.Size+p.state.Size/4
+}
+
+func (p *Pool) watch() {
+	if !p.sweeping && p.isShort() {
+		p.sweeping = true
+		time.AfterFunc(0, p.sweep)
+	}
+}
+
+// sweep reclaims the loans that have lapsed, for as long as the pool is short.
 func (p *Pool) sweep() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.sweeping = len(p.queued) > 0; !p.sweeping {
+	if p.sweeping = p.isShort(); !p.sweeping {
 		return
 	}
 	for place, now := p.holds.Front(), time.Now(); place != nil; place = place.Next() {

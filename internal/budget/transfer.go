@@ -1,10 +1,11 @@
 package budget
 
 // Bytes cross the network a piece at a time. A piece may take limits.Stall, but only
-// Grace while others wait for the pool, and then the whole may take ten times that.
+// Grace while the pool is short of room, and then the whole may take ten times that.
 
 import (
 	"context"
+	"errors"
 	"io"
 	"slices"
 	"time"
@@ -54,12 +55,14 @@ func (h *Hold) Receive(ctx context.Context, from io.Reader, most int, setDeadlin
 		piece := make([]byte, 0, size)
 		// io.ReadFull would report the end, and a body that was cut short, alike.
 		err := t.piece(func() (err error) {
-			for n := 0; len(piece) < size && err == nil; piece = piece[:len(piece)+n] {
+			for len(piece) < size && err == nil {
+				var n int
 				n, err = from.Read(piece[len(piece):size])
+				piece = piece[:len(piece)+n]
 			}
 			return err
 		})
-		if ended = err == io.EOF; err != nil && !ended {
+		if ended = errors.Is(err, io.EOF); err != nil && !ended {
 			return nil, err
 		}
 		pieces, received = append(pieces, piece), received+len(piece)

@@ -1,0 +1,84 @@
+package kafkaproto
+
+// Overload is never an error here, which could cost a producer its order or make a
+// consumer jump. A request waits for room, and its connection is not read meanwhile.
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"example.com/seqstream/internal/budget"
+)
+
+// A producer that waited for longer than minThrottle is told to pause for as long again.
+const minThrottle, maxThrottle = 50 * time.Millisecond, time.Second
+
+var errInTheWay = errors.New("others need the memory that it holds")
+
+// holdings is what a connection has of the node's budget, for one request.
+type holdings struct {
+	frame, write, reply *budget.Hold
+	// kept stands for what earlier requests have left in the connection.
+	kept *budget.Hold
+	// request is the part of reply that the decoded request takes, and records is the
+	// size of those that were fetched.
+	request, records int
+	throttle         time.Duration
+}
+
+func (c *conn) newHoldings() holdings {
+	b, owner := c.options.Budget, cmp.Or(c.login.User, c.client.Host[1:])
+	return holdings{frame: b.Requests.Hold(owner, 0), write: b.Writes.Hold(owner, 0), reply: b.Fetches.Hold(owner, 0), kept: b.Fetches.Hold(owner, 0)}
+}
+
+// keepOnly gives back all but a response, since its client may be slow to read it.
+func (h *holdings) keepOnly(responseBytes int) {
+	h.frame.Release()
+	h.write.Release()
+	h.reply.Set(budget.Charge(responseBytes))
+}
+
+func (h *holdings) release() {
+	h.keepOnly(0)
+	h.kept.Release()
+}
+
+func (c *conn) drop() { c.hangUp(errInTheWay) }
+
+// awaitTurn admits a Produce. Past the timeout it fails the connection, so that no
+// later batch overtakes this one.
+func (c *conn) awaitTurn(ctx context.Context, bytes int) error {
+	// A producer that wants no answer may have hung up already.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
+	defer cancel()
+	began := time.Now()
+	err := c.held.write.Take(ctx, bytes)
+	if waited := time.Since(began); waited > minThrottle {
+		c.held.throttle = min(waited, maxThrottle)
+	}
+	return err
+}
+
+// rest ends a request. As in Kafka, a throttled connection is muted, whether or not
+// its client heeds the throttle.
+func (c *conn) rest(ctx context.Context) {
+	throttle := c.held.throttle
+	c.held.release()
+	c.held = c.newHoldings()
+	kept := len(c.client.ID) + len(c.software) + len(c.group)
+	for from := range c.owed {
+		kept += len(from.topic) + entryBytes/4
+	}
+	if kept > budget.FreeBytes {
+		c.held.kept.Set(kept)
+		c.held.kept.Lend(budget.Grace, c.drop)
+	}
+	if throttle > 0 {
+		select {
+		case <-time.After(throttle):
+		case <-ctx.Done():
+		}
+	}
+}
