@@ -19,15 +19,24 @@ type Rights struct {
 	valid, admin bool
 }
 
-func (p *Policy) rightsOf(id Identity) Rights {
-	switch u := p.Users[id.User]; {
+// RightsOf returns a user's, for whoever has made sure who is asking.
+func (p *Policy) RightsOf(name string) Rights {
+	switch u := p.Users[name]; {
 	case !p.Enabled():
 		return Rights{valid: true, admin: true}
-	case u == nil, id.Salt != string(u.Password.Salt) && !slices.ContainsFunc(u.Tokens, func(t Token) bool { return t.ID == id.Token }):
+	case u == nil:
 		return Rights{}
 	default:
-		return Rights{id.User, u.Grants, true, u.isAdmin()}
+		return Rights{name, u.Grants, true, u.isAdmin()}
 	}
+}
+
+func (p *Policy) rightsOf(id Identity) Rights {
+	u := p.Users[id.User]
+	if u != nil && id.Salt != string(u.Password.Salt) && !slices.ContainsFunc(u.Tokens, func(t Token) bool { return t.ID == id.Token }) {
+		return Rights{}
+	}
+	return p.RightsOf(id.User)
 }
 
 func (u *user) isAdmin() bool {

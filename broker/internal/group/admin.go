@@ -100,7 +100,7 @@ func (g *consumer) describeAsClassic(out *kmsg.DescribeGroupsResponseGroup) {
 	for _, m := range g.Members {
 		subscription := kmsg.ConsumerMemberMetadata{Topics: m.Names}
 		var assignment kmsg.ConsumerMemberAssignment
-		for _, t := range m.Assigned.named(g.topics).TopicPartitions {
+		for _, t := range m.Assigned.named(g.topics.Directory).TopicPartitions {
 			assignment.Topics = append(assignment.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: t.Topic, Partitions: t.Partitions})
 		}
 		out.Members = append(out.Members, kmsg.DescribeGroupsResponseGroupMember{
@@ -133,7 +133,7 @@ func (c *Coordinator) ConsumerDescribe(ctx context.Context, out *kmsg.ConsumerGr
 			out.Members = append(out.Members, kmsg.ConsumerGroupDescribeResponseGroupMember{
 				MemberID: m.ID, InstanceID: optional(m.InstanceID), RackID: optional(m.Rack), MemberEpoch: m.Epoch, ClientID: m.ClientID, ClientHost: m.Host,
 				SubscribedTopics: m.Names, SubscribedTopicRegex: optional(m.Pattern), MemberType: consumerMember,
-				Assignment: m.Assigned.named(g.topics), TargetAssignment: m.Target.named(g.topics),
+				Assignment: m.Assigned.named(g.topics.Directory), TargetAssignment: m.Target.named(g.topics.Directory),
 			})
 		}
 		return 0

@@ -251,7 +251,7 @@ func (c *Coordinator) Leave(ctx context.Context, req *kmsg.LeaveGroupRequest, re
 			if g.Classic != nil {
 				out.ErrorCode = g.Classic.leave(&g.effects, now, ask.MemberID, text(ask.InstanceID))
 			} else if g.Consumer != nil {
-				out.ErrorCode = g.Consumer.evict(&g.effects, c.cluster.Topics(), ask.MemberID, text(ask.InstanceID))
+				out.ErrorCode = g.Consumer.evict(&g.effects, c.offer(), ask.MemberID, text(ask.InstanceID))
 			}
 			resp.Members = append(resp.Members, out)
 		}

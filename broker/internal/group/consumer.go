@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/topic"
 )
@@ -73,7 +74,7 @@ type consumer struct {
 	Members []*subscriber `json:"members"`
 
 	// topics is what the subscriptions were last matched against.
-	topics *topic.Directory
+	topics offer
 }
 
 type subscriber struct {
@@ -82,6 +83,7 @@ type subscriber struct {
 	Rack            string   `json:"rack"`
 	ClientID        string   `json:"clientId"`
 	Host            string   `json:"host"`
+	User            string   `json:"user,omitzero"`
 	RebalanceMillis int32    `json:"rebalanceMs"`
 	Names           []string `json:"names"`
 	Pattern         string   `json:"pattern"`
@@ -107,10 +109,22 @@ func compilePattern(pattern string) (*regexp.Regexp, error) {
 	return regexp.Compile("^(?:" + pattern + ")$")
 }
 
-func (m *subscriber) match(topics *topic.Directory) {
+// offer is the topics that there are, and who may see which.
+type offer struct {
+	*topic.Directory
+	policy *access.Policy
+}
+
+func (c *Coordinator) offer() offer { return offer{c.cluster.Topics(), c.cluster.Access()} }
+
+// match has a pattern pass over the topics that the member's user cannot see.
+func (m *subscriber) match(topics offer) {
 	names := m.Names
 	if pattern, err := compilePattern(m.Pattern); m.Pattern != "" && err == nil {
-		names = append(slices.DeleteFunc(topics.Names(), func(name string) bool { return !pattern.MatchString(name) }), names...)
+		rights := topics.policy.RightsOf(m.User)
+		names = append(slices.DeleteFunc(topics.Names(), func(name string) bool {
+			return !pattern.MatchString(name) || !rights.MayOnTopic(access.See, topics.Catalog, name)
+		}), names...)
 	}
 	m.subscribed = make(map[catalog.ID]bool)
 	for _, name := range names {
@@ -140,12 +154,12 @@ func (g *consumer) deadlines() (due []time.Time) {
 	return due
 }
 
-func (g *consumer) expire(fx *effects, now time.Time, topics *topic.Directory) {
+func (g *consumer) expire(fx *effects, now time.Time, topics offer) {
 	g.remove(fx, topics, func(m *subscriber) bool { return !now.Before(m.deadline()) })
 }
 
 // remove also takes in any change of the topics.
-func (g *consumer) remove(fx *effects, topics *topic.Directory, match func(*subscriber) bool) (removed bool) {
+func (g *consumer) remove(fx *effects, topics offer, match func(*subscriber) bool) (removed bool) {
 	before := len(g.Members)
 	g.Members = slices.DeleteFunc(g.Members, match)
 	removed = len(g.Members) < before
@@ -154,7 +168,7 @@ func (g *consumer) remove(fx *effects, topics *topic.Directory, match func(*subs
 }
 
 // retarget starts a new epoch if the members have changed, or their topics have.
-func (g *consumer) retarget(fx *effects, topics *topic.Directory, membersChanged bool) {
+func (g *consumer) retarget(fx *effects, topics offer, membersChanged bool) {
 	if topics == g.topics && !membersChanged {
 		return
 	}

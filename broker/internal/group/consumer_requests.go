@@ -36,7 +36,7 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, from kafkaproto.Cli
 		case g.Consumer == nil:
 			g.Classic, g.Consumer = nil, new(consumer)
 		}
-		return g.Consumer.heartbeat(&g.effects, now, c.cluster.Topics(), from, req, resp)
+		return g.Consumer.heartbeat(&g.effects, now, c.offer(), from, req, resp)
 	})
 }
 
@@ -68,7 +68,7 @@ func (g *consumer) member(id string) *subscriber {
 	return g.find(func(m *subscriber) bool { return m.ID == id })
 }
 
-func (g *consumer) heartbeat(fx *effects, now time.Time, topics *topic.Directory, from kafkaproto.Client, req *heartbeat, resp *kmsg.ConsumerGroupHeartbeatResponse) int16 {
+func (g *consumer) heartbeat(fx *effects, now time.Time, topics offer, from kafkaproto.Client, req *heartbeat, resp *kmsg.ConsumerGroupHeartbeatResponse) int16 {
 	var owned partitions
 	if req.Topics != nil || req.MemberEpoch == joinEpoch {
 		owned = partitions{}
@@ -133,9 +133,9 @@ func (g *consumer) admit(req *heartbeat, owned partitions) (*subscriber, int16) 
 }
 
 // update takes in what the heartbeat says of the member.
-func (g *consumer) update(fx *effects, topics *topic.Directory, m *subscriber, from kafkaproto.Client, req *heartbeat) int16 {
+func (g *consumer) update(fx *effects, topics offer, m *subscriber, from kafkaproto.Client, req *heartbeat) int16 {
 	next := *m
-	next.ID, next.ClientID, next.Host = req.MemberID, from.ID, from.Host
+	next.ID, next.ClientID, next.Host, next.User = req.MemberID, from.ID, from.Host, from.User
 	next.Rack, next.Pattern, next.Assignor = text(cmp.Or(req.RackID, &m.Rack)), text(cmp.Or(req.SubscribedTopicRegex, &m.Pattern)), text(cmp.Or(req.ServerAssignor, &m.Assignor))
 	if req.SubscribedTopicNames != nil {
 		next.Names = slices.Compact(slices.Sorted(slices.Values(req.SubscribedTopicNames)))
@@ -147,7 +147,7 @@ func (g *consumer) update(fx *effects, topics *topic.Directory, m *subscriber, f
 		next.Epoch = joinEpoch
 	}
 	isNew := m.ID == ""
-	resubscribed := isNew || next.Pattern != m.Pattern || next.Assignor != m.Assignor || !slices.Equal(next.Names, m.Names)
+	resubscribed := isNew || next.User != m.User || next.Pattern != m.Pattern || next.Assignor != m.Assignor || !slices.Equal(next.Names, m.Names)
 	if resubscribed && !g.hasRoom(&next, m) {
 		return kerr.GroupMaxSizeReached.Code
 	}
@@ -176,7 +176,7 @@ func (g *consumer) hasRoom(next, replaced *subscriber) bool {
 }
 
 // evict removes the member that has either id.
-func (g *consumer) evict(fx *effects, topics *topic.Directory, id, instanceID string) int16 {
+func (g *consumer) evict(fx *effects, topics offer, id, instanceID string) int16 {
 	if !g.remove(fx, topics, func(m *subscriber) bool {
 		return m.ID == id || id == "" && instanceID != "" && m.InstanceID == instanceID
 	}) {

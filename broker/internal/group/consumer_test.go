@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"example.com/seqstream/internal/access"
+	"example.com/seqstream/internal/testkit"
 	"example.com/seqstream/internal/topic"
 	"example.com/seqstream/kafkaproto"
 )
@@ -42,7 +44,7 @@ func (m *modern) beat() int16 {
 	for id, indexes := range m.owned.byTopic {
 		req.Topics = append(req.Topics, kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: m.Topics().UUID(id), Partitions: indexes})
 	}
-	code := m.ConsumerHeartbeat(m.t.Context(), kafkaproto.Client{}, &req, resp)
+	code := m.ConsumerHeartbeat(m.t.Context(), kafkaproto.Client{User: "ann"}, &req, resp)
 	if m.inSync = code == 0 && !m.losesReply; !m.inSync {
 		m.told = m.owned // it has just said that it owns no more
 		return code
@@ -160,6 +162,23 @@ func TestPatternFollowsTheTopics(t *testing.T) {
 		} {
 			if w.edit(step.edit); w.converge(m)[0] != step.want {
 				w.t.Errorf("after %+v, the member has %x", step.edit, m.owned)
+			}
+		}
+	})
+}
+
+func TestPatternPassesOverHiddenTopics(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.edit(topic.Edit{Action: topic.Create, Name: "mine", Partitions: 2})
+		m := w.subscriber("m")
+		m.full.SubscribedTopicNames, m.full.SubscribedTopicRegex = []string{}, new(".*")
+		for _, step := range []struct {
+			prefix string
+			want   int
+		}{{"mi", 2}, {"t", 4}, {"none", 0}} {
+			policy := testkit.Must(access.Decode(`{"users": {"ann": {"grants": [{"level": "read", "kind": "topic", "prefix": true, "name": "` + step.prefix + `"}]}}}`))(w.t)
+			if w.change(func() { w.policy = policy }); w.converge(m)[0] != step.want {
+				w.t.Errorf("with read on %s*, the member has %x", step.prefix, m.owned)
 			}
 		}
 	})

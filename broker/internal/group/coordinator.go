@@ -21,6 +21,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/internal/topic"
@@ -40,6 +41,7 @@ type Shard interface {
 // Cluster is the rest of the cluster, as this node knows it.
 type Cluster interface {
 	Topics() *topic.Directory
+	Access() *access.Policy
 	Refresh(ctx context.Context) error
 	// Now is the wall clock that the nodes agree on.
 	Now() time.Time
@@ -195,7 +197,7 @@ func (c *Coordinator) step(r *reign, one *slot, step func(*group, time.Time) int
 	if g == nil || r.over.Load() {
 		return 0, false
 	}
-	g.expire(now, c.cluster.Topics())
+	g.expire(now, c.offer())
 	if code = step(g, now); !c.store(r, g) {
 		return notCoordinator, true
 	}

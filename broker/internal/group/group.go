@@ -9,7 +9,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"example.com/seqstream/internal/topic"
 )
 
 // The keys of a shard's groups.
@@ -102,7 +101,7 @@ func (g *group) isEmpty() bool {
 }
 
 // expire does what is due by now.
-func (g *group) expire(now time.Time, topics *topic.Directory) {
+func (g *group) expire(now time.Time, topics offer) {
 	if g.Classic != nil {
 		g.Classic.expire(&g.effects, now)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/testkit"
@@ -33,13 +34,14 @@ type world struct {
 	broken bool
 	// known is what the node has heard of latest, which Refresh fetches.
 	known, latest *topic.Directory
+	policy        *access.Policy
 	fenced        []int
 	fenceFailure  error
 }
 
 func simulate(t *testing.T, scenario func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t, term: 1, pairs: map[string]string{}, latest: topic.NewDirectory("c", 1, catalog.Empty(), new(topic.Registry))}
+		w := &world{t: t, term: 1, policy: new(access.Policy), pairs: map[string]string{}, latest: topic.NewDirectory("c", 1, catalog.Empty(), new(topic.Registry))}
 		w.edit(topic.Edit{Action: topic.Create, Name: "t", Partitions: 4})
 		w.Coordinator = New(t.Context(), []Shard{w}, w, testkit.Logger(t))
 		scenario(w)
@@ -103,6 +105,11 @@ func (w *world) Write(_ uint64, pairs []command.Pair) func(context.Context) erro
 func (w *world) Topics() (known *topic.Directory) {
 	w.change(func() { known = w.known })
 	return known
+}
+
+func (w *world) Access() (policy *access.Policy) {
+	w.change(func() { policy = w.policy })
+	return policy
 }
 
 func (w *world) Refresh(context.Context) (err error) {
