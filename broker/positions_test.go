@@ -17,7 +17,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/kversion"
 
 	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/testcluster"
@@ -148,10 +147,8 @@ func TestTenWaysToSkipOrRewind(t *testing.T) {
 	t.Parallel()
 	c, ctx := testcluster.Start(t, 3, jobsSchema), testkit.Context(t)
 	w, admin := &witness{checked: map[int]int{}, broken: map[int]string{}}, kadm.NewClient(testcluster.Kafka(t, c.Kafka))
-	byName := kversion.Stable()
-	byName.SetMaxKeyVersion(kmsg.Fetch.Int16(), 12)
 	observe := func(node int) *observer {
-		return &observer{witness: w, ctx: ctx, node: testcluster.Kafka(t, c.Kafka[node-1:node], kgo.MaxVersions(byName)).SeedBrokers()[0]}
+		return &observer{witness: w, ctx: ctx, node: testcluster.Kafka(t, c.Kafka[node-1:node], byName()).SeedBrokers()[0]}
 	}
 	advance := func() {
 		w.end.Store(int64(testkit.Must(c.Client.Write(ctx, "", jobs.Insert("", nil)))(t).Seq))

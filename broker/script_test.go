@@ -9,6 +9,7 @@ package broker_test
 //	post PATH       the same for any route
 //	query FIELD...  the same for queries, showing these fields of each row
 //	get             get each path of the input
+//	as [USER]       call from here on as a user whose password is USER-password
 //	topic NAME      show the records that the script has not shown yet
 //	restart         stop and start every node
 //
@@ -42,7 +43,7 @@ func TestScripts(t *testing.T) {
 				t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
 					s := &script{Cluster: testcluster.Start(t, nodes, ""), seen: map[string][]string{}, shown: map[string]bool{}}
 					datadriven.RunTest(t, path, s.run)
-					testcluster.Agree(t, s.HTTP)
+					testcluster.Agree(t, s.addresses())
 				})
 			}
 		})
@@ -52,6 +53,7 @@ func TestScripts(t *testing.T) {
 type script struct {
 	*testcluster.Cluster
 	turn int
+	user string
 	// seen holds the values that each kind of name stands for.
 	seen  map[string][]string
 	shown map[string]bool
@@ -80,6 +82,10 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) string {
 		}
 	case "get":
 		each(http.MethodGet, func(path string) (string, string) { return path, "" })
+	case "as":
+		if s.user = ""; len(d.CmdArgs) > 0 {
+			s.user = d.CmdArgs[0].Key
+		}
 	case "topic":
 		lines = s.newRecords(t, d.CmdArgs[0].Key)
 	case "restart":
@@ -90,9 +96,16 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) string {
 	return s.abbreviate(strings.Join(lines, "\n"))
 }
 
+func (s *script) addresses() (all []string) {
+	for _, address := range s.HTTP {
+		all = append(all, as(s.user, address))
+	}
+	return all
+}
+
 func (s *script) send(t *testing.T, method, path, body string) string {
 	s.turn++
-	status, reply := testcluster.Send(t, method, s.HTTP[s.turn%len(s.HTTP)], path, body)
+	status, reply := testcluster.Send(t, method, s.addresses()[s.turn%len(s.HTTP)], path, body)
 	reply = strings.TrimSpace(reply)
 	if failure := document.Field(reply, "error"); failure.Exists() {
 		return fmt.Sprintf("%d %s: %s", status, failure.Get("code").Str, failure.Get("message").Str)

@@ -48,6 +48,13 @@ func (c *conn) offsetsOf(ctx context.Context, version int16, ask *kmsg.OffsetFet
 			out.Topics = append(out.Topics, hidden)
 		}
 	}
+	for _, topic := range out.Topics { // a snapshot's place there is a row's key
+		if c.onTopic(api.Read, c.cluster.Topics(), topic.Topic) != 0 {
+			for i := range topic.Partitions {
+				topic.Partitions[i].Metadata = new("")
+			}
+		}
+	}
 	c.refuseOverruns(version, ask.Group, out.Topics)
 	return out
 }

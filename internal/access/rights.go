@@ -55,9 +55,12 @@ func Allows(g api.Grant, level api.Level, kind api.Kind, name string) bool {
 		(g.Name == name || g.Prefix && strings.HasPrefix(name, g.Name))
 }
 
-// May is false unless a grant says otherwise.
+// May is false unless a grant says otherwise. Whoever monitors the cluster sees everything
+// in it, as its metrics name every topic and group.
 func (r Rights) May(level api.Level, kind api.Kind, name string) bool {
-	return r.admin || slices.ContainsFunc(r.grants, func(g api.Grant) bool { return Allows(g, level, kind, name) })
+	return r.admin || slices.ContainsFunc(r.grants, func(g api.Grant) bool {
+		return Allows(g, level, kind, name) || level == See && g.Kind == api.OnCluster
+	})
 }
 
 // ReadsEveryTable covers those that were dropped, and those to come.
@@ -68,7 +71,7 @@ func (r Rights) ReadsEveryTable() bool {
 // MayOnTopic goes by what a topic carries, so that no grant on topics shows a table's rows.
 func (r Rights) MayOnTopic(level api.Level, c *catalog.Catalog, name string) bool {
 	switch table, ofTable := TableOf(c, name); {
-	case r.admin:
+	case r.admin, level == See && r.May(See, api.OnCluster, ""):
 		return true
 	case carriesAll(name):
 		for event := range c.Schema.Events {

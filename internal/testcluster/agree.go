@@ -13,10 +13,13 @@ import (
 	"example.com/seqstream/internal/testkit"
 )
 
-// Send makes one HTTP request, with no retry.
+// Send makes one HTTP request, with no retry. The address may start with USER:PASSWORD@.
 func Send(tb testing.TB, method, address, path, body string) (status int, reply string) {
 	tb.Helper()
 	req := testkit.Must(http.NewRequestWithContext(testkit.Context(tb), method, "http://"+address+path, strings.NewReader(body)))(tb)
+	if password, given := req.URL.User.Password(); given {
+		req.SetBasicAuth(req.URL.User.Username(), password)
+	}
 	req.Close = true // a kept connection could be to a node that has since restarted
 	resp := testkit.Must(http.DefaultTransport.RoundTrip(req))(tb)
 	defer resp.Body.Close()

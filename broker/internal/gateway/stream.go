@@ -34,9 +34,8 @@ func (r *request) holds() (api.Holds, error) {
 	}
 	holds, err := r.cluster.Holds(r.Context(), p.text("group"))
 	rights, c := r.login.Rights(), r.cluster.Catalog()
-	monitors := rights.May(api.Read, api.OnCluster, "")
 	return api.Holds{Holds: slices.DeleteFunc(holds, func(h api.Hold) bool {
-		return !monitors && (!rights.May(access.See, api.OnGroup, h.Group) || !rights.MayOnTopic(access.See, c, h.Topic))
+		return !rights.May(access.See, api.OnGroup, h.Group) || !rights.MayOnTopic(access.See, c, h.Topic)
 	})}, err
 }
 
