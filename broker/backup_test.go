@@ -175,7 +175,9 @@ func TestFrozenShardAcknowledgesNothingAndThawsByItself(t *testing.T) {
 	c := testcluster.Start(t, 1, memosSchema, func(config *broker.Config) { address, config.ElectionTimeout = config.Peers[1], 100*time.Millisecond })
 	ctx := testkit.Context(t)
 	leader := peer.Target{Name: "node 1 of cluster " + testkit.Must(c.Client.Cluster(ctx))(t).ID, Address: address}
-	conn := testkit.Must(peer.NewClient(nil).Dial(ctx, leader, "backup/0"))(t)
+	member := peer.NewClient(nil)
+	member.SetSecret(secretOf(t, c.Config(1).Dir))
+	conn := testkit.Must(member.Dial(ctx, leader, "backup/0"))(t)
 	defer conn.Close()
 	answers := backupfile.NewDecoder(conn)
 	step := func(name string) error {

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"time"
 
+	"example.com/seqstream/internal/access"
+	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/disk"
 	"example.com/seqstream/internal/limits"
@@ -40,6 +42,17 @@ type Config struct {
 	// PeerCert and PeerKey are what the node shows to its peers. They default to
 	// TLSCert and TLSKey.
 	PeerCert, PeerKey string
+
+	// AdminPassword makes the user "admin" if the cluster has no user. A new node needs
+	// it to join a cluster that has.
+	AdminPassword string `json:"-"`
+	// ResetAdmin makes that user anew, with AdminPassword, whatever users there are.
+	ResetAdmin bool
+	// Insecure lets the node listen beyond loopback without users, and without PeerCA.
+	Insecure bool
+	// AllowHosts lists more names that the HTTP port answers to while it has neither
+	// users nor TLS. It always answers to addresses, localhost and its own host.
+	AllowHosts []string
 
 	// Peers gives the peer address of each node that founds the cluster, this one
 	// included, and the default for Peer. Later it only helps nodes to find each other.
@@ -76,6 +89,8 @@ type Config struct {
 	freeBytes func(path string) (int64, error)
 	// format is command.Format, except in tests.
 	format int
+	// isLoopback is net.IP.IsLoopback, except in tests.
+	isLoopback func(net.IP) bool
 }
 
 const maxNodeID = 1<<31 - 1 // a Kafka broker id
@@ -91,6 +106,9 @@ func (c Config) withDefaults() Config {
 	c.format = cmp.Or(c.format, command.Format)
 	if c.freeBytes == nil {
 		c.freeBytes = disk.Free
+	}
+	if c.isLoopback == nil {
+		c.isLoopback = net.IP.IsLoopback
 	}
 	if c.wallClock == nil {
 		c.wallClock = time.Now
@@ -116,14 +134,6 @@ func (c *Config) check() error {
 		return notAmongPeers(c.ID)
 	case len(c.Peers) > 0 && len(c.Join) > 0:
 		return errors.New("a node either founds a cluster with its peers or joins one, not both")
-	case (c.TLSCert == "") != (c.TLSKey == ""):
-		return errors.New("give both --tls-cert and --tls-key, or neither")
-	case (c.PeerCert == "") != (c.PeerKey == ""):
-		return errors.New("give both --peer-cert and --peer-key, or neither")
-	case c.PeerCert != "" && c.PeerCA == "":
-		return errors.New("--peer-cert needs --peer-ca, which says whose certificates are peers")
-	case c.PeerCA != "" && c.PeerCert == "" && c.TLSCert == "":
-		return errors.New("--peer-ca needs a certificate for this node: --tls-cert and --tls-key, or --peer-cert and --peer-key")
 	case !zoneName.MatchString(c.Zone):
 		return fmt.Errorf("a zone is up to 63 letters, digits, dots, dashes and underscores, not %.80q", c.Zone)
 	}
@@ -144,6 +154,26 @@ func (c *Config) check() error {
 			return fmt.Errorf("peer %d: %w", id, err)
 		}
 		owners[address] = id
+	}
+	return c.checkSecurity()
+}
+
+func (c *Config) checkSecurity() error {
+	switch {
+	case (c.TLSCert == "") != (c.TLSKey == ""):
+		return errors.New("give both --tls-cert and --tls-key, or neither")
+	case (c.PeerCert == "") != (c.PeerKey == ""):
+		return errors.New("give both --peer-cert and --peer-key, or neither")
+	case c.PeerCert != "" && c.PeerCA == "":
+		return errors.New("--peer-cert needs --peer-ca, which says whose certificates are peers")
+	case c.PeerCA != "" && c.PeerCert == "" && c.TLSCert == "":
+		return errors.New("--peer-ca needs a certificate for this node: --tls-cert and --tls-key, or --peer-cert and --peer-key")
+	case c.ResetAdmin && c.AdminPassword == "":
+		return errors.New("--reset-admin needs the new password, from --admin-password-file or SEQSTREAM_ADMIN_PASSWORD")
+	case c.AdminPassword != "":
+		if _, err := access.HashPassword(c.AdminPassword); err != nil {
+			return fmt.Errorf("the admin password: %s", api.AsError(err).Message)
+		}
 	}
 	return nil
 }

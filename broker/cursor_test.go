@@ -36,7 +36,7 @@ func beginSlowly(t *testing.T, address, body string) (finish func()) {
 			t.Fatalf("the slow mutation got %s", reply.Status)
 		}
 	}
-	testkit.Must(fmt.Fprintf(conn, "POST /v1/mutations HTTP/1.1\r\nHost: test\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", len(body)))(t)
+	testkit.Must(fmt.Fprintf(conn, "POST /v1/mutations HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", len(body)))(t)
 	expect(http.StatusContinue) // the node has begun
 	return func() {
 		testkit.Must(io.WriteString(conn, body))(t)

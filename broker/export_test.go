@@ -1,6 +1,9 @@
 package broker
 
-import "time"
+import (
+	"net"
+	"time"
+)
 
 // SetClock replaces the node's wall clock.
 func (c *Config) SetClock(clock func() time.Time) { c.wallClock = clock }
@@ -10,3 +13,6 @@ func (c *Config) SetFormat(format int) { c.format = format }
 
 // SetFreeBytes replaces the reading of the node's disk.
 func (c *Config) SetFreeBytes(free func(path string) (int64, error)) { c.freeBytes = free }
+
+// DistrustLoopback makes the node take every address for one that others can reach.
+func (c *Config) DistrustLoopback() { c.isLoopback = func(net.IP) bool { return false } }

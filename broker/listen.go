@@ -28,6 +28,7 @@ type port struct {
 	given      string
 	resolved   *net.TCPAddr
 	advertised string
+	isExposed  bool
 	// keeper is nil without TLS. refusal is what a client without TLS is sent.
 	keeper  *certs.Keeper
 	refusal []byte
@@ -54,6 +55,10 @@ func (c *Config) plan(id int, known *roster.Roster) (p ports, err error) {
 		if err := each.resolve(); err != nil {
 			return p, err
 		}
+		each.isExposed = !c.isLoopback(each.resolved.IP)
+	}
+	if err := c.checkExposure(&p, known == nil); err != nil {
+		return p, err
 	}
 	return p, c.loadCertificates(&p)
 }

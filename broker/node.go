@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/seqstream/broker/internal/certs"
@@ -31,6 +33,8 @@ type Node struct {
 	// joined is closed once cluster is set.
 	joined  chan struct{}
 	cluster *cluster.Cluster
+	// hasSettledUsers is set once the cluster has the users that the settings call for.
+	hasSettledUsers atomic.Bool
 
 	// life ends on Close, or with the cause of a failure.
 	life    context.Context //nolint:containedctx // the node's lifetime, not a request's
@@ -93,6 +97,7 @@ func (n *Node) start(ctx context.Context, config Config) error {
 		Server: new(peer.Server), Client: peer.NewClient(n.peer.keeper), Log: config.Logger, OnFailure: n.end,
 		ElectionTimeout: config.ElectionTimeout, IdempotencyWindow: config.IdempotencyWindow, WallClock: config.wallClock,
 		DiskReserve: config.DiskReserve, FreeBytes: config.freeBytes,
+		Exposed: config.AdminPassword != "" || n.exposedToClients() != nil && !config.Insecure,
 	}
 	n.kafkaOptions = kafkaproto.Options{Log: config.Logger, AutoCreateTopics: config.AutoCreateTopics}
 	if !strings.HasSuffix(config.Peer, ":0") { // no one can know a port that is picked now
@@ -104,14 +109,14 @@ func (n *Node) start(ctx context.Context, config Config) error {
 
 	// Clients' calls finish first, while the replicas and their peers are still there.
 	peers := n.serve(n.peer, n.options.Server)
-	clients := n.serve(n.http, n.gateway.Monitor().HTTP(n.gateway))
+	clients := n.serve(n.http, n.gateway.Monitor().HTTP(n.withoutWebPages(config.AllowHosts, n.gateway)))
 	n.undo = append(n.undo, peers.Close, n.leave, func() error { return drain(clients) })
 
 	if dir.IsMember() || dir.Charter() == nil && len(config.Peers) <= 1 && len(config.Join) == 0 {
-		return n.join()
+		return n.join(config)
 	}
 	n.workers.Go(func() {
-		if err := n.join(); err != nil {
+		if err := n.join(config); err != nil {
 			n.end(err)
 		}
 	})
@@ -154,21 +159,39 @@ func drain(server *http.Server) error {
 	return nil
 }
 
-func (n *Node) join() error {
-	admission, err := cluster.Form(n.life, n.options)
+func (n *Node) join(config Config) error {
+	admission, err := cluster.Form(n.life, n.options, config.AdminPassword)
 	if err == nil {
 		n.cluster, err = cluster.Start(n.options, admission)
 	}
 	if err != nil {
 		return err
 	}
+	// A client that came before the admin did would be told that its password is wrong.
+	awaitsAdmin := n.options.Exposed && !n.cluster.Access().Enabled() || config.ResetAdmin
+	if close(n.joined); !awaitsAdmin {
+		n.open()
+	}
+	n.workers.Go(func() {
+		if err := n.settleUsers(config); err != nil {
+			n.end(err)
+			return
+		}
+		if awaitsAdmin {
+			n.open()
+		}
+		n.hasSettledUsers.Store(true)
+	})
+	return nil
+}
+
+// open starts to serve clients.
+func (n *Node) open() {
 	n.gateway.Open(n.cluster)
 	kafka := kafkaproto.NewServer(n.gateway.Monitor().Topics(n.cluster), n.cluster.Groups(), n.kafkaOptions)
 	n.workers.Go(func() { kafka.Serve(n.life, n.gateway.Monitor().Kafka(n.kafka)) })
-	close(n.joined)
 	n.options.Log.Info("serving", "node", n.ID(), "cluster", n.cluster.ID(), "shards", n.cluster.Shards(),
 		"http", n.http.advertised, "kafka", n.kafka.advertised, "peer", n.peer.advertised)
-	return nil
 }
 
 func (n *Node) leave() error {
@@ -206,9 +229,10 @@ func (n *Node) Ready(ctx context.Context) error {
 	for tick := time.Tick(10 * time.Millisecond); n.life.Err() == nil; {
 		select {
 		case <-n.joined:
-			if obstacle = n.cluster.Ready(); obstacle == nil {
+			if obstacle = n.cluster.Ready(); obstacle == nil && n.hasSettledUsers.Load() {
 				return nil
 			}
+			obstacle = cmp.Or(obstacle, errors.New("it has yet to learn the cluster's users"))
 		default:
 		}
 		select {

@@ -27,11 +27,13 @@ type devOptions struct {
 	nodes, shards     int
 	dir, schemaFile   string
 	http, kafka, peer string
-	demo              bool
+	demo, insecure    bool
+	adminPassword     string
 }
 
 func devCommand() *cobra.Command {
 	var o devOptions
+	var adminPasswordFile string
 	cmd := &cobra.Command{
 		Use:   "dev",
 		Short: "Run a local cluster that needs no configuration",
@@ -51,7 +53,11 @@ ports of the one before, plus 100.`,
 	flags.StringVar(&o.http, "http", "127.0.0.1:9080", "first node's `ADDR` for the HTTP API")
 	flags.StringVar(&o.kafka, "kafka", "127.0.0.1:9092", "first node's `ADDR` for Kafka clients")
 	flags.StringVar(&o.peer, "peer", "127.0.0.1:9081", "first node's `ADDR` for the other nodes")
-	return printing(cmd, func(ctx context.Context, out printer, _ []string) error {
+	addAccessFlags(flags, &adminPasswordFile, &o.insecure)
+	return printing(cmd, func(ctx context.Context, out printer, _ []string) (err error) {
+		if o.adminPassword, err = adminPassword(adminPasswordFile); err != nil {
+			return err
+		}
 		if err := refuseZero(cmd, "shards"); err != nil {
 			return err
 		}
@@ -82,6 +88,7 @@ func (o devOptions) run(ctx context.Context, out printer) (err error) {
 	parts.Go(func() error {
 		var nodes []*broker.Node
 		for _, config := range configs {
+			config.AdminPassword, config.Insecure = o.adminPassword, o.insecure
 			node, err := broker.Start(ctx, config)
 			if err != nil {
 				return err
@@ -143,12 +150,23 @@ func (o devOptions) use(ctx context.Context, out printer, nodes []*broker.Node, 
 		}
 		servers = append(servers, node.HTTPAddr())
 	}
-	c, err := client.New(client.Config{Servers: servers})
+	config := client.Config{Servers: servers}
+	if o.adminPassword != "" {
+		config.User, config.Password = "admin", o.adminPassword
+	}
+	c, err := client.New(config)
 	if err != nil {
 		return err
 	}
 	defer c.Close()
 	r := remote{c, out}
+	if err := r.ping(ctx); errors.Is(err, client.ErrUnauthenticated) {
+		if o.demo || o.schemaFile != "" {
+			return fmt.Errorf("%s has users, so --demo and --schema need the password of the user admin; give --%s", o.dir, adminPasswordFlag)
+		}
+		fmt.Fprintf(out.notes, "seqstream is ready for its users, with HTTP at %s and Kafka at %s. Ctrl-C stops it.\n", nodes[0].HTTPAddr(), nodes[0].KafkaAddr())
+		return nil
+	}
 	if o.schemaFile != "" {
 		if _, err := r.applyFile(ctx, o.schemaFile, client.ApplyOptions{}); err != nil {
 			return err
@@ -181,6 +199,9 @@ func (o devOptions) greet(ctx context.Context, r remote, kept bool) error {
 	r.linef("  data     %s%s", o.dir, map[bool]string{false: " (deleted on exit; --dir keeps it)"}[kept])
 	r.linef("\nTry, in another terminal:\n")
 	switch api := "http://" + cluster.Nodes[0].HTTP + "/v1"; {
+	case o.adminPassword != "":
+		r.linef("  seqstream user list --server %s --user admin\n", cluster.Nodes[0].HTTP)
+		return nil
 	case o.demo:
 		r.linef(`  curl %s/mutations -d '%s'`, api, demoMutation)
 	case len(current.Schema.Tables) == 0:

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"example.com/seqstream/internal/browser"
 )
 
 // diagnostics is how a node's process can be looked into: its log and its profiles.
@@ -31,14 +34,14 @@ func (d *diagnostics) addFlags(flags *pflag.FlagSet) {
 }
 
 // around runs a node with its log, and with the profiler if that was asked for.
-func (d *diagnostics) around(ctx context.Context, to io.Writer, run func(*slog.Logger) error) error {
+func (d *diagnostics) around(ctx context.Context, to io.Writer, insecure bool, run func(*slog.Logger) error) error {
 	options := &slog.HandlerOptions{Level: d.level, ReplaceAttr: spellDurations}
 	switch strings.ToLower(d.format) {
 	case "text":
-		return d.profiled(ctx, slog.New(slog.NewTextHandler(to, options)), run)
+		return d.profiled(ctx, slog.New(slog.NewTextHandler(to, options)), insecure, run)
 	case "json":
 		log := slog.New(slog.NewJSONHandler(to, options))
-		if err := d.profiled(ctx, log, run); err != nil {
+		if err := d.profiled(ctx, log, insecure, run); err != nil {
 			log.Error("stopped", "error", err) // the line that matters most must parse too
 			return errLogged
 		}
@@ -56,21 +59,45 @@ func spellDurations(_ []string, a slog.Attr) slog.Attr {
 }
 
 // profiled gives the profiles a port of their own, since they show the node's memory.
-func (d *diagnostics) profiled(ctx context.Context, log *slog.Logger, run func(*slog.Logger) error) error {
+func (d *diagnostics) profiled(ctx context.Context, log *slog.Logger, insecure bool, run func(*slog.Logger) error) error {
 	if d.pprof == "" {
 		return run(log)
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", d.pprof)
+	listener, err := d.listen(ctx, insecure)
 	if err != nil {
-		return fmt.Errorf("--pprof needs a free HOST:PORT, such as 127.0.0.1:6060: %w", err)
+		return err
 	}
 	routes := http.NewServeMux()
 	routes.HandleFunc("/debug/pprof/", pprof.Index)
 	routes.HandleFunc("/debug/pprof/profile", pprof.Profile)
 	routes.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
 	routes.HandleFunc("/debug/pprof/trace", pprof.Trace)
-	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn)}
+	server := &http.Server{Handler: d.withoutWebPages(routes), ReadHeaderTimeout: 10 * time.Second, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn)}
 	go func() { _ = server.Serve(listener) }() // the node is worth running without it
 	log.Info("serving profiles", "url", "http://"+listener.Addr().String()+"/debug/pprof/")
 	return errors.Join(run(log), server.Close())
+}
+
+func (d *diagnostics) listen(ctx context.Context, insecure bool) (listener net.Listener, _ error) {
+	address, err := net.ResolveTCPAddr("tcp", d.pprof)
+	if err == nil {
+		if !address.IP.IsLoopback() && !insecure {
+			return nil, fmt.Errorf("--pprof %s is beyond loopback, and that port asks for no password; use 127.0.0.1, or give --insecure", d.pprof)
+		}
+		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address.String())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--pprof needs a free HOST:PORT, such as 127.0.0.1:6060: %w", err)
+	}
+	return listener, nil
+}
+
+func (d *diagnostics) withoutWebPages(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := cmp.Or(browser.CheckOrigin(r), browser.CheckHost(r, []string{d.pprof})); err != nil {
+			http.Error(w, err.Error(), http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }

@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"os"
 	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"example.com/seqstream/broker"
 )
@@ -18,6 +20,7 @@ func serveCommand() *cobra.Command {
 	var config broker.Config
 	var peers []string
 	var diagnose diagnostics
+	var adminPasswordFile string
 	cmd := &cobra.Command{
 		Use:   "serve --dir DIR",
 		Short: "Run a node",
@@ -26,11 +29,15 @@ func serveCommand() *cobra.Command {
 A new node makes a cluster of its own, unless it has --join and an --id. To found
 one with several nodes at once, give each the same --peers and its own --id.
 
+Beyond loopback, the HTTP and Kafka ports need users, and the peer port needs
+mutual TLS, unless the node has --insecure.
+
 A flag that is not given comes from the environment, as in SEQSTREAM_LOG_LEVEL=warn,
 and else from the file that --config names, as in "log-level: warn".`,
 		Example: `  seqstream serve --dir data
   seqstream serve --dir data --id 2 --http 10.0.0.2:9080 --kafka 10.0.0.2:9092 \
-    --peer 10.0.0.2:9081 --join 10.0.0.1:9081`,
+    --peer 10.0.0.2:9081 --join 10.0.0.1:9081 --admin-password-file admin.txt \
+    --tls-cert node2.pem --tls-key node2.key --peer-ca ca.pem`,
 		Args: takes(0),
 	}
 	run := func(log *slog.Logger) (err error) {
@@ -44,6 +51,9 @@ and else from the file that --config names, as in "log-level: warn".`,
 			return err
 		}
 		if err := refuseZero(cmd, "id", "shards"); err != nil {
+			return err
+		}
+		if config.AdminPassword, err = adminPassword(adminPasswordFile); err != nil {
 			return err
 		}
 		config.Logger = log
@@ -67,7 +77,7 @@ and else from the file that --config names, as in "log-level: warn".`,
 		if err := applySettings(cmd.Flags()); err != nil {
 			return err
 		}
-		return diagnose.around(cmd.Context(), cmd.ErrOrStderr(), run)
+		return diagnose.around(cmd.Context(), cmd.ErrOrStderr(), config.Insecure, run)
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -88,6 +98,9 @@ and else from the file that --config names, as in "log-level: warn".`,
 	flags.StringVar(&config.PeerCA, "peer-ca", "", "PEM `FILE` of the authorities whose certificates are peers, for mutual TLS on the peer port")
 	flags.StringVar(&config.PeerCert, "peer-cert", "", "PEM `FILE` of the certificate for the peer port, if not --tls-cert")
 	flags.StringVar(&config.PeerKey, "peer-key", "", "PEM `FILE` of the key of --peer-cert")
+	addAccessFlags(flags, &adminPasswordFile, &config.Insecure)
+	flags.BoolVar(&config.ResetAdmin, "reset-admin", false, "make the user admin anew with that password, for when it is lost")
+	flags.StringSliceVar(&config.AllowHosts, "allow-host", nil, "other `NAME,...` that the HTTP port answers to while it has neither users nor TLS")
 	flags.DurationVar(&config.ElectionTimeout, "election-timeout", 0, "how long a leader may be silent (default 500ms)")
 	flags.DurationVar(&config.IdempotencyWindow, "idempotency-window", 0, "how long outcomes are remembered for retries (default 24h)")
 	flags.Var((*sizeFlag)(&config.DiskReserve), "disk-reserve", "free `SIZE` below which writes are refused, such as 10GiB (default 1GiB, or a quarter of the documents)")
@@ -95,6 +108,28 @@ and else from the file that --config names, as in "log-level: warn".`,
 	diagnose.addFlags(flags)
 	flags.String(configFlag, "", "YAML `FILE` of settings, named as these flags are")
 	return cmd
+}
+
+const (
+	adminPasswordFlag     = "admin-password-file"
+	adminPasswordVariable = envPrefix + "ADMIN_PASSWORD"
+)
+
+func addAccessFlags(flags *pflag.FlagSet, adminPasswordFile *string, insecure *bool) {
+	flags.BoolVar(insecure, "insecure", false, "listen beyond loopback even without users, or without TLS between nodes")
+	flags.StringVar(adminPasswordFile, adminPasswordFlag, "", "`FILE` with the password of the user admin, who is made if the cluster has no user (default: $"+adminPasswordVariable+")")
+}
+
+// adminPassword is no flag's value, which every user of the machine could read.
+func adminPassword(file string) (string, error) {
+	if file == "" {
+		return strings.TrimRight(os.Getenv(adminPasswordVariable), "\r\n"), nil // it may have come from a file too
+	}
+	password, err := readSecret(file)
+	if err != nil {
+		return "", fmt.Errorf("--%s: %w", adminPasswordFlag, err)
+	}
+	return password, nil
 }
 
 // refuseZero catches a zero that broker.Config would take for its default.

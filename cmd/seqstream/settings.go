@@ -124,9 +124,9 @@ func setFlag(flags *pflag.FlagSet, name, value string) error {
 	return fmt.Errorf("cannot be %q: %w", value, err)
 }
 
-// foreignVariable matches the client commands' variables, and those that Kubernetes
-// makes for any Service whose name starts with seqstream.
-var foreignVariable = regexp.MustCompile(`^(SERVER|PROFILE)$|(^|_)(SERVICE_HOST|PORT)($|_)`)
+// foreignVariable matches the admin's password, the client commands' variables, and those
+// that Kubernetes makes for any Service whose name starts with seqstream.
+var foreignVariable = regexp.MustCompile(`^(ADMIN_PASSWORD|SERVER|PROFILE|USER|(PASSWORD|TOKEN)(_FILE)?|TLS_CA)$|(^|_)(SERVICE_HOST|PORT)($|_)`)
 
 // misspeltVariables describes the variables that are nearly settings. They are no
 // error, since the environment is shared with other programs and versions.

@@ -3,6 +3,8 @@ package testcluster
 
 import (
 	"cmp"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"log/slog"
 	"os"
@@ -17,7 +19,7 @@ import (
 
 // Cluster is stopped when its test ends. Nodes are numbered from 1.
 type Cluster struct {
-	// Client knows every node.
+	// Client knows every node, and is the admin if they have a password.
 	Client *client.Client
 	// HTTP and Kafka list the nodes' addresses.
 	HTTP, Kafka []string
@@ -46,7 +48,7 @@ func Start(tb testing.TB, nodes int, schemaText string, edits ...func(*broker.Co
 		tb.Cleanup(func() { c.Stop(id) })
 		c.Resume(id)
 	}
-	c.Client = testkit.Must(client.New(client.Config{Servers: c.HTTP}))(tb)
+	c.Client = testkit.Must(client.New(c.ClientConfig()))(tb)
 	tb.Cleanup(c.Client.Close)
 	if c.Settle(); nodes > 1 {
 		c.Healthy(nodes) // so that no leader moves by itself during the test
@@ -55,6 +57,28 @@ func Start(tb testing.TB, nodes int, schemaText string, edits ...func(*broker.Co
 		c.Apply(schemaText)
 	}
 	return c
+}
+
+// Secured gives nodes TLS on every port, and the user admin.
+func Secured(ca *testkit.CA, adminPassword string) func(*broker.Config) {
+	cert, key := ca.Issue()
+	return func(c *broker.Config) {
+		c.TLSCert, c.TLSKey, c.PeerCA, c.AdminPassword = cert, key, ca.File, adminPassword
+	}
+}
+
+// ClientConfig follows the first node's settings. It trusts its peers' CA, or else its certificate.
+func (c *Cluster) ClientConfig() client.Config {
+	c.tb.Helper()
+	config, first := client.Config{Servers: c.HTTP}, c.Config(1)
+	if first.AdminPassword != "" {
+		config.User, config.Password = "admin", first.AdminPassword
+	}
+	if first.TLSCert != "" {
+		config.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
+		config.TLS.RootCAs.AppendCertsFromPEM(testkit.Must(os.ReadFile(cmp.Or(first.PeerCA, first.TLSCert)))(c.tb))
+	}
+	return config
 }
 
 // Join starts one more node, which joins through the given one, and returns its id.

@@ -28,14 +28,23 @@ const (
 	helloCall     = "hello"
 )
 
+type caller struct {
+	Ticket string `json:"ticket"`
+}
+
 type greeting struct {
 	Self    roster.Node      `json:"self"`
 	Charter *datadir.Charter `json:"charter"`
 	Peers   []int            `json:"peers"`
+	Stub    string           `json:"stub"`
 }
 
 // strangerName is what a node answers to before its cluster is known.
 func strangerName(node int) string { return "node " + strconv.Itoa(node) }
+
+func stranger(name, address string) peer.Target {
+	return peer.Target{Name: name, Address: address, Stranger: true}
+}
 
 func (o *Options) peerIDs() []int { return slices.Sorted(maps.Keys(o.Peers)) }
 
@@ -43,6 +52,7 @@ func (o *Options) peerIDs() []int { return slices.Sorted(maps.Keys(o.Peers)) }
 // server does.
 func Greet(o *Options) {
 	o.sought = make(chan string, 1)
+	o.Server.Open = []string{strangerName(o.Self.Node), anyMember}
 	o.Server.Misdirected = func(recipient string) {
 		if cluster, ok := strings.CutPrefix(recipient, nodeNameIn("", o.Self.Node)); ok {
 			select {
@@ -51,8 +61,8 @@ func Greet(o *Options) {
 			}
 		}
 	}
-	peer.Handle(o.Server, strangerName(o.Self.Node), helloCall, func(context.Context, struct{}) (greeting, error) {
-		return greeting{o.Self, o.Dir.Charter(), o.peerIDs()}, nil
+	peer.Handle(o.Server, strangerName(o.Self.Node), helloCall, func(_ context.Context, from caller) (greeting, error) {
+		return greeting{o.Self, o.charterFor(from.Ticket), o.peerIDs(), stubOf(o.Dir.Identity().Ticket)}, nil
 	})
 }
 
@@ -64,14 +74,23 @@ type Admission struct {
 }
 
 // Form waits until the node has founded a cluster, or has been admitted to one.
-func Form(ctx context.Context, o Options) (Admission, error) {
+func Form(ctx context.Context, o Options, adminPassword string) (Admission, error) {
+	admission, err := o.form(ctx, adminPassword)
+	if err == nil {
+		o.Server.SetSecret(admission.Charter.Secret)
+		o.Client.SetSecret(admission.Charter.Secret)
+	}
+	return admission, err
+}
+
+func (o *Options) form(ctx context.Context, password string) (Admission, error) {
 	if o.Dir.IsMember() {
 		return Admission{Charter: o.Dir.Charter()}, o.checkJoined(ctx)
 	}
 	complain := time.NewTimer(2 * time.Second)
 	defer complain.Stop()
 	for retry := time.Tick(50 * time.Millisecond); ; {
-		admission, obstacle := o.seek(ctx)
+		admission, obstacle := o.seek(ctx, password)
 		if refusal, ok := errors.AsType[*api.Error](obstacle); ok && !refusal.Code.Passing() {
 			return admission, errors.New(refusal.Message)
 		}
@@ -89,9 +108,9 @@ func Form(ctx context.Context, o Options) (Admission, error) {
 	}
 }
 
-func (o *Options) seek(ctx context.Context) (Admission, error) {
+func (o *Options) seek(ctx context.Context, password string) (Admission, error) {
 	if len(o.Join) > 0 || o.Dir.Charter() != nil {
-		return o.join(ctx)
+		return o.join(ctx, password)
 	}
 	if len(o.Peers) == 0 {
 		select {
@@ -105,13 +124,14 @@ func (o *Options) seek(ctx context.Context) (Admission, error) {
 	}
 	charter, err := o.canvass(ctx)
 	if err == nil && !slices.ContainsFunc(charter.Founders, func(n roster.Node) bool { return n.Member == o.Self.Member }) {
-		return o.join(ctx)
+		return o.join(ctx, password)
 	}
 	return Admission{Charter: charter}, err
 }
 
 func (o *Options) canvass(ctx context.Context) (_ *datadir.Charter, obstacle error) {
 	founders, ids := []roster.Node{o.Self}, o.peerIDs()
+	stubs := []string{stubOf(o.Dir.Identity().Ticket)}
 	for _, id := range ids {
 		if id == o.Self.Node {
 			continue
@@ -125,7 +145,7 @@ func (o *Options) canvass(ctx context.Context) (_ *datadir.Charter, obstacle err
 			obstacle = fmt.Errorf("node %d has the peers %v, and this one has %v", id, answer.Peers, ids)
 		default:
 			answer.Self.Peer = o.Peers[id]
-			founders = append(founders, answer.Self)
+			founders, stubs = append(founders, answer.Self), append(stubs, answer.Stub)
 		}
 	}
 	if obstacle != nil {
@@ -135,13 +155,13 @@ func (o *Options) canvass(ctx context.Context) (_ *datadir.Charter, obstacle err
 	if founders[0].Node != o.Self.Node {
 		return nil, fmt.Errorf("node %d has yet to hear from everyone", founders[0].Node)
 	}
-	return &datadir.Charter{Cluster: rand.Text()[:22], Shards: cmp.Or(o.Shards, defaultShards), Founders: founders}, nil
+	return &datadir.Charter{Cluster: rand.Text()[:22], Shards: cmp.Or(o.Shards, defaultShards), Founders: founders, Secret: rand.Text(), Stubs: stubs}, nil
 }
 
 func (o *Options) hello(ctx context.Context, node int) (greeting, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	return peer.Call[greeting](ctx, o.Client, peer.Target{Name: strangerName(node), Address: o.Peers[node]}, helloCall, struct{}{})
+	return peer.Call[greeting](ctx, o.Client, stranger(strangerName(node), o.Peers[node]), helloCall, caller{o.Dir.Identity().Ticket})
 }
 
 func wrongShards(has, wanted int) error {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/seqstream/broker/internal/datadir"
 	"example.com/seqstream/broker/internal/peer"
 	"example.com/seqstream/broker/internal/roster"
 	"example.com/seqstream/internal/api"
@@ -29,23 +30,27 @@ type application struct {
 	// Cluster and Shards are zero if any will do.
 	Cluster string `json:"cluster"`
 	Shards  int    `json:"shards"`
+	// Password is the admin's. Voucher is from a node that has the charter already.
+	Password string `json:"password"`
+	Voucher  string `json:"voucher"`
 }
 
 // join asks each node that this one has heard of, until one has an answer.
-func (o *Options) join(ctx context.Context) (_ Admission, obstacle error) {
-	ask := application{Self: o.Self, Format: o.Format, Shards: o.Shards}
+func (o *Options) join(ctx context.Context, password string) (_ Admission, obstacle error) {
+	ask := application{Self: o.Self, Format: o.Format, Shards: o.Shards, Password: password}
 	addresses := slices.AppendSeq(slices.Clone(o.Join), maps.Values(o.Peers))
 	if known := o.Dir.Identity(); known.Charter != nil {
-		ask.Cluster = known.Charter.Cluster
+		ask.Cluster, ask.Voucher = known.Charter.Cluster, voucherOf(known.Charter, o.Self)
 		for _, e := range known.Roster.Nodes {
 			addresses = append(addresses, e.Peer)
 		}
 	}
 	for _, address := range slices.DeleteFunc(addresses, func(a string) bool { return a == o.Self.Peer }) {
 		limited, cancel := context.WithTimeout(ctx, 2*patienceTimeouts*o.ElectionTimeout)
-		admission, err := peer.Call[Admission](limited, o.Client, peer.Target{Name: anyMember, Address: address}, joinCall, ask)
+		admission, err := peer.Call[Admission](limited, o.Client, stranger(anyMember, address), joinCall, ask)
 		cancel()
 		if _, answered := errors.AsType[*api.Error](err); err == nil || answered && !api.AsError(err).Code.Passing() {
+			admission.Charter = cmp.Or(o.Dir.Charter(), admission.Charter)
 			return admission, err
 		} else if answered || obstacle == nil {
 			obstacle = fmt.Errorf("%s: %w", address, err)
@@ -62,7 +67,7 @@ func (o *Options) checkJoined(ctx context.Context) error {
 	strangers := maps.Clone(o.Peers)
 	maps.DeleteFunc(strangers, func(node int, _ string) bool { return o.Dir.Identity().Roster.Entry(node) != nil })
 	for _, address := range slices.AppendSeq(slices.Clone(o.Join), maps.Values(strangers)) {
-		id, err := peer.Call[string](ctx, o.Client, peer.Target{Name: anyMember, Address: address}, whichClusterCall, struct{}{})
+		id, err := peer.Call[string](ctx, o.Client, stranger(anyMember, address), whichClusterCall, struct{}{})
 		if own := o.Dir.Charter().Cluster; err == nil && id != own {
 			return fmt.Errorf("this node is of cluster %s, and %s is of cluster %s; only an empty directory can join", own, address, id)
 		}
@@ -73,21 +78,32 @@ func (o *Options) checkJoined(ctx context.Context) error {
 var admitCall = call[application, *roster.Roster]{"admit", false, (*Cluster).serveAdmit}
 
 func (c *Cluster) serveJoin(ctx context.Context, ask application) (Admission, error) {
-	switch {
-	case ask.Cluster != "" && ask.Cluster != c.ID():
+	if ask.Cluster != "" && ask.Cluster != c.ID() {
 		return Admission{}, peer.ErrNotServed
-	case ask.Shards != 0 && ask.Shards != c.Shards():
+	}
+	var charter *datadir.Charter
+	if !c.isVouchedFor(ask) {
+		if err := c.checkPassword(ctx, ask); err != nil {
+			return Admission{}, err
+		}
+		charter = c.charter
+	}
+	if ask.Shards != 0 && ask.Shards != c.Shards() {
 		return Admission{}, api.Errorf(api.Invalid, "%v", wrongShards(c.Shards(), ask.Shards))
 	}
+	ask.Password = ""
 	r, err := admitCall.onLeader(ctx, c, route.Meta, ask)
-	return Admission{c.charter, r}, err
+	return Admission{charter, r}, err
 }
 
 func (c *Cluster) serveAdmit(ctx context.Context, meta *shard, ask application) (*roster.Roster, error) {
 	id := ask.Self.Node
 	limited, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	hello, err := peer.Call[greeting](limited, c.options.Client, peer.Target{Name: strangerName(id), Address: ask.Self.Peer}, helloCall, struct{}{})
+	hello, err := peer.Call[greeting](limited, c.options.Client, stranger(strangerName(id), ask.Self.Peer), helloCall, caller{})
+	if errors.Is(err, peer.ErrMistrust) {
+		return nil, api.Errorf(api.Unavailable, "node %d cannot call this node back, and says: %v", c.options.Self.Node, err)
+	}
 	if err != nil || hello.Self.Member != ask.Self.Member {
 		return nil, api.Errorf(api.Unavailable, "node %d does not find this node at %s; check --advertise-peer", c.options.Self.Node, ask.Self.Peer)
 	}

@@ -1,7 +1,7 @@
 // Package datadir owns a node's data directory: who may use it, and whose it is.
 //
 //	lock       held while a node runs
-//	node.json  the node's identity, its replicas' names, and its cluster's charter and roster
+//	node.json  the node's identity, its replicas' names, and its cluster's charter, secret and roster
 //	raft.db    the Raft logs, whose newest entries are in raft.db.journal
 //	store/     documents and topics
 package datadir
@@ -43,6 +43,11 @@ type Charter struct {
 	Cluster  string        `json:"cluster"`
 	Shards   int           `json:"shards"`
 	Founders []roster.Node `json:"founders"`
+	// Secret is how members know each other. A cluster that was founded by a release
+	// without secrets has none.
+	Secret string `json:"secret,omitzero"`
+	// Stubs are hashes of the founders' tickets.
+	Stubs []string `json:"stubs,omitempty"`
 }
 
 // Identity is what node.json holds. It is not changed once it is shared.
@@ -51,6 +56,8 @@ type Identity struct {
 	Self   raftshard.Member `json:"self"`
 	// Charter is nil until the node belongs to a cluster.
 	Charter *Charter `json:"charter"`
+	// Ticket is a secret, by which a founder claims the charter.
+	Ticket string `json:"ticket,omitzero"`
 	// Roster is the newest that the node has seen.
 	Roster *roster.Roster `json:"roster"`
 	// Replicas gives the name that each of the node's replicas has in its group.
@@ -120,8 +127,9 @@ func (d *Dir) load(node int) error {
 	case node != 0 && node != stored.Self.Node:
 		return fmt.Errorf("belongs to node %d, not node %d", stored.Self.Node, node)
 	}
-	if d.identity.Store(&stored); !d.IsMember() {
-		return nil
+	d.identity.Store(&stored)
+	if err := d.addSecrets(); err != nil || !d.IsMember() {
+		return err
 	}
 	// A member that has forgotten its votes or its rows could undo a commit.
 	for _, name := range []string{raftName, storeName} {
@@ -132,17 +140,31 @@ func (d *Dir) load(node int) error {
 	return nil
 }
 
+// addSecrets completes a new identity, or one from a release without secrets. Only a
+// node that is alone can choose its cluster's.
+func (d *Dir) addSecrets() (err error) {
+	switch id := d.Identity(); {
+	case id.Charter == nil && id.Ticket == "":
+		err = d.edit(func(id *Identity) { id.Ticket = rand.Text() })
+	case id.Charter != nil && id.Charter.Secret == "" && len(id.Roster.Nodes) == 1:
+		charter := *id.Charter
+		charter.Secret = rand.Text()
+		err = d.edit(func(id *Identity) { id.Charter = &charter })
+	}
+	if err != nil {
+		return fmt.Errorf("cannot be written: %w", err)
+	}
+	return nil
+}
+
 func (d *Dir) create(node int) error {
 	for _, name := range []string{raftName, storeName} {
 		if _, err := os.Stat(filepath.Join(d.path, name)); err == nil {
 			return fmt.Errorf("has a %s but no %s; restore that file, or use an empty directory", name, identityName)
 		}
 	}
-	d.identity.Store(new(Identity))
-	if err := d.edit(func(id *Identity) { id.Self = NewLife(node) }); err != nil {
-		return fmt.Errorf("cannot be written: %w", err)
-	}
-	return nil
+	d.identity.Store(&Identity{Self: NewLife(node)})
+	return d.addSecrets()
 }
 
 // NewLife returns a name that the node has never had.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,16 +28,13 @@ const (
 type Server struct {
 	// Misdirected, if set, hears of each request that has no route.
 	Misdirected func(recipient string)
+	// Open lists the recipients that strangers may call. All others are for members.
+	Open []string
 
 	mu     sync.RWMutex
 	secret string
-	routes map[string]map[string]route
-}
-
-type route struct {
-	// open is set if strangers are served.
-	open  bool
-	serve http.HandlerFunc
+	// routes is by recipient, and then by path.
+	routes map[string]map[string]http.HandlerFunc
 }
 
 // SetSecret must come before the first route for members.
@@ -46,22 +44,22 @@ func (s *Server) SetSecret(secret string) {
 	s.secret = secret
 }
 
-func (s *Server) add(recipient, path string, r route) {
+func (s *Server) add(recipient, path string, handler http.HandlerFunc) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.routes == nil {
-		s.routes = make(map[string]map[string]route)
+		s.routes = make(map[string]map[string]http.HandlerFunc)
 	}
 	if s.routes[recipient] == nil {
-		s.routes[recipient] = make(map[string]route)
+		s.routes[recipient] = make(map[string]http.HandlerFunc)
 	}
-	s.routes[recipient][path] = r
+	s.routes[recipient][path] = handler
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	recipient := r.Header.Get(recipientHeader)
 	s.mu.RLock()
-	secret, isHere, found := s.secret, len(s.routes[recipient]) > 0, s.routes[recipient][r.URL.Path]
+	secret, isHere, handler := s.secret, len(s.routes[recipient]) > 0, s.routes[recipient][r.URL.Path]
 	s.mu.RUnlock()
 	switch {
 	// A browser gives every POST an Origin, whatever name it has reached this port by.
@@ -70,35 +68,29 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case isHere && r.URL.Path == challengePath:
 		w.Header().Set(proofHeader, proof(secret, recipient, r.Header.Get(nonceHeader), r.TLS))
 		w.WriteHeader(http.StatusNoContent)
-	case found.serve == nil:
+	case handler == nil:
 		if s.Misdirected != nil {
 			s.Misdirected(recipient)
 		}
 		http.Error(w, fmt.Sprintf("the node there is not %s, or has not started yet", recipient), http.StatusMisdirectedRequest)
-	case found.open || hmac.Equal([]byte(r.Header.Get(secretHeader)), []byte(secret)):
-		found.serve(w, r)
+	case slices.Contains(s.Open, recipient):
+		r.Body = http.MaxBytesReader(w, r.Body, maxStrangerBytes)
+		handler(w, r)
+	case hmac.Equal([]byte(r.Header.Get(secretHeader)), []byte(secret)):
+		handler(w, r)
 	default:
 		w.Header().Set("Connection", "close") // or net/http would read the body first
 		http.Error(w, "only the members of the cluster may ask that", statusMistrusted)
 	}
 }
 
-// Handle serves a call to members. Its caller gets an error as an api.Error, or else as
+// Handle serves a call. Its caller gets an error as an api.Error, or else as
 // [ErrNotServed] if it is one.
 func Handle[Req, Res any](s *Server, recipient, call string, serve func(context.Context, Req) (Res, error)) {
-	s.add(recipient, callPath+call, route{serve: callHandler(maxCallBytes, serve)})
-}
-
-// HandleStrangers is Handle for a call that anyone who reaches the port may make.
-func HandleStrangers[Req, Res any](s *Server, recipient, call string, serve func(context.Context, Req) (Res, error)) {
-	s.add(recipient, callPath+call, route{open: true, serve: callHandler(maxStrangerBytes, serve)})
-}
-
-func callHandler[Req, Res any](maxBytes int64, serve func(context.Context, Req) (Res, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
+	s.add(recipient, callPath+call, func(w http.ResponseWriter, r *http.Request) {
 		var req Req
 		var res Res
-		err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, maxBytes), &req)
+		err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, maxCallBytes), &req)
 		if err == nil {
 			res, err = serve(r.Context(), req)
 		}
@@ -111,7 +103,7 @@ func callHandler[Req, Res any](maxBytes int64, serve func(context.Context, Req) 
 		default:
 			_ = json.MarshalWrite(w, res) // the caller sees a failure as a cut body
 		}
-	}
+	})
 }
 
 // Forget undoes HandleStream.
@@ -125,7 +117,7 @@ func (s *Server) Forget(recipient, stream string) {
 
 // HandleStream passes each connection that a member dials for stream to accept.
 func (s *Server) HandleStream(recipient, stream string, accept func(net.Conn)) {
-	s.add(recipient, streamPath+stream, route{serve: func(w http.ResponseWriter, _ *http.Request) {
+	s.add(recipient, streamPath+stream, func(w http.ResponseWriter, _ *http.Request) {
 		// The dialler sends nothing before the reply, so no bytes are left buffered.
 		conn, _, err := http.NewResponseController(w).Hijack()
 		if err != nil {
@@ -137,5 +129,5 @@ func (s *Server) HandleStream(recipient, stream string, accept func(net.Conn)) {
 			return
 		}
 		accept(conn)
-	}})
+	})
 }

@@ -59,7 +59,7 @@ func (r *Restore) Run(file io.Reader) error {
 			return nil, err
 		}
 		err = r.fill(n, in)
-		return &datadir.Charter{Cluster: r.Cluster, Shards: in.Shards, Founders: []roster.Node{{Member: dir.Self()}}}, cmp.Or(err, n.close())
+		return &datadir.Charter{Cluster: r.Cluster, Shards: in.Shards, Secret: rand.Text(), Founders: []roster.Node{{Member: dir.Self()}}}, cmp.Or(err, n.close())
 	})
 }
 
