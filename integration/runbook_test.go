@@ -32,9 +32,13 @@ func scriptOf(t *testing.T, path string) string {
 	return script.String()
 }
 
-func TestRunbookRunsAsWritten(t *testing.T) {
-	bash := exec.CommandContext(t.Context(), "bash", "-exc", scriptOf(t, "../docs/runbook.md"))
-	said := testkit.Transcript(t, "the runbook")
+func TestRunbookRunsAsWritten(t *testing.T) { runPage(t, "../docs/runbook.md") }
+
+func TestTLSPageRunsAsWritten(t *testing.T) { runPage(t, "../docs/tls.md") }
+
+func runPage(t *testing.T, path string) {
+	bash := exec.CommandContext(t.Context(), "bash", "-exc", scriptOf(t, path))
+	said := testkit.Transcript(t, path)
 	bash.Dir, bash.Stdout, bash.Stderr, bash.SysProcAttr = t.TempDir(), said, said, &syscall.SysProcAttr{Setpgid: true}
 	bash.Env = append(os.Environ(), "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"))
 	bash.WaitDelay = time.Second
