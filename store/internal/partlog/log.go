@@ -88,12 +88,20 @@ func (l *Log) Close() error {
 // Roll says when the last segment is closed: at a size, or at an age.
 type Roll struct{ Bytes, Millis int64 }
 
+// maxRecords closes a segment too, since a compaction holds all of one's keys in memory,
+// and a compressed record may take a byte.
+const maxRecords = 1 << 20
+
+func (r Roll) isDue(s Segment, nowMillis int64) bool {
+	return s.Size >= r.Bytes || nowMillis-s.FirstAppend >= r.Millis || s.Next-s.Base >= maxRecords
+}
+
 // Append gives b the next offsets and writes it, at a time of the log's own
 // clock. It is visible to readers at once.
 func (l *Log) Append(b batch.Batch, epoch int32, nowMillis int64, roll Roll) error {
 	end := l.Next()
 	at, s := len(l.segments), Segment{Base: end, Next: end, MaxTime: -1, FirstAppend: nowMillis}
-	if at > 0 && l.segments[at-1].Next == end && l.segments[at-1].Size < roll.Bytes && nowMillis-l.segments[at-1].FirstAppend < roll.Millis {
+	if at > 0 && l.segments[at-1].Next == end && !roll.isDue(l.segments[at-1], nowMillis) {
 		at--
 		s = l.segments[at]
 	} else if err := l.Close(); err != nil {

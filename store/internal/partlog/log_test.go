@@ -132,3 +132,15 @@ func TestDamagedBatchIsNeverServed(t *testing.T) {
 		t.Errorf("a read of the damaged batch gave %v", err)
 	}
 }
+
+func TestSegmentIsClosedByItsCountOfRecords(t *testing.T) {
+	log := testkit.Must(Open(t.TempDir(), 0, nil))(t)
+	defer log.Close()
+	header := kmsg.RecordBatch{Length: 50, Magic: 2, LastOffsetDelta: maxRecords/2 - 1, Records: []byte{0}}
+	for range 3 {
+		testkit.Check(t, log.Append(header.AppendTo(nil), 1, 0, Roll{1 << 20, 1}))
+	}
+	if got := log.Segments(); len(got) != 2 || got[1].Base != maxRecords {
+		t.Errorf("got %+v", got)
+	}
+}
