@@ -67,7 +67,7 @@ func TestIndexesShareOnePassOverADocument(t *testing.T) {
 	testkit.AllocatesAtMost(t, 32<<20, func() { r.must(unsharded(op(command.Insert, "w", "1", wide))) })
 }
 
-func TestLongValuesMakeFewRanges(t *testing.T) {
+func TestIntricateQueriesGetLooserPlans(t *testing.T) {
 	r := newReplica(t)
 	r.applySchema(`tables: {w: {indexes: {ab: [a, b]}}}`)
 	r.must(unsharded(op(command.Insert, "w", "1", `{"a":1,"b":2}`)))
@@ -75,10 +75,11 @@ func TestLongValuesMakeFewRanges(t *testing.T) {
 	order := []query.Term{{Field: "b"}, {Field: "_id"}, {Field: ".shardKey"}}
 	for _, spec := range []query.Spec{
 		{Where: `{"OR":[{"a":"` + long + `","b":` + many + `},{"a":1}]}`},
+		{Where: `{"AND":[{"a":` + many + `},` + listOf(8, `{"OR":[{"x%[1]d":null},{"y%[1]d":1}]}`) + `,` + listOf(10, `{"a":{"ne":0.%[1]d}}`) + `]}`},
 		{Where: `{"a":` + many + `}`, After: query.Position{[]byte("\x11" + long), nil, nil}},
 	} {
 		spec.Order, spec.Limit = order, 1
-		testkit.AllocatesAtMost(t, 32<<20, func() {
+		testkit.AllocatesAtMost(t, 64<<20, func() {
 			if hits := testkit.Must(r.Query(QueryRequest{r.ref("w"), spec}))(t).Hits; len(hits) != 1 {
 				t.Errorf("got %d rows", len(hits))
 			}

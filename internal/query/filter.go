@@ -239,8 +239,11 @@ func (f *Filter) comparisons(yield func(*Filter) bool) {
 // filter.
 type branch map[string]set
 
-// maxBranches bounds the work of planning.
-const maxBranches = limits.WhereTerms
+// These bound the work of planning: the branches, and the intervals that one cross compares.
+const (
+	maxBranches  = limits.WhereTerms
+	maxIntervals = 4 * limits.WhereValues
+)
 
 // branches covers every row that satisfies f and, if f is intricate, some more.
 func (f *Filter) branches() []branch {
@@ -266,12 +269,16 @@ func cross(left, right []branch) (both []branch) {
 	if len(left)*len(right) > maxBranches {
 		return left
 	}
+	intervals := 0
 	for _, l := range left {
 	next:
 		for _, r := range right {
 			merged := maps.Clone(l)
 			for name, values := range r {
 				if earlier, ok := l[name]; ok {
+					if intervals += len(values) + len(earlier); intervals > maxIntervals {
+						return left
+					}
 					values = values.intersect(earlier)
 				}
 				if merged[name] = values; len(values) == 0 {
