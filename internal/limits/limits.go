@@ -121,6 +121,7 @@ const ClockSkew = 500 * time.Millisecond
 const (
 	GroupMembers        = 2000
 	GroupBytes          = 2 << 20
+	PatternBytes        = 16 << 10
 	OffsetMetadataBytes = 4096
 	MinSession          = time.Second
 	MaxSession          = 30 * time.Minute

@@ -7,13 +7,16 @@ package group
 // has two owners.
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"time"
 
 	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/internal/topic"
 )
 
@@ -103,10 +106,31 @@ type subscriber struct {
 
 // compilePattern matches whole names, as Kafka does.
 func compilePattern(pattern string) (*regexp.Regexp, error) {
-	if _, err := regexp.Compile(pattern); err != nil {
+	if len(pattern) > limits.PatternBytes {
+		return nil, errLongPattern
+	}
+	parsed, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil {
 		return nil, err
 	}
+	if writtenOut(parsed) > limits.PatternBytes {
+		return nil, errLongPattern
+	}
 	return regexp.Compile("^(?:" + pattern + ")$")
+}
+
+// A pattern is stored, so each coordinator in turn would pay for a costly one.
+var errLongPattern = fmt.Errorf("a pattern has at most %d bytes, with its repeats written out", limits.PatternBytes)
+
+// writtenOut is about the size of an expression's program.
+func writtenOut(re *syntax.Regexp) (size int) {
+	if re.Op == syntax.OpLiteral {
+		return len(re.Rune)
+	}
+	for _, sub := range re.Sub {
+		size += writtenOut(sub)
+	}
+	return max(size, 1) * max(re.Min, re.Max, 1)
 }
 
 // offer is the topics that there are, and who may see which.

@@ -41,7 +41,7 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, from kafkaproto.Cli
 }
 
 func checkHeartbeat(req *heartbeat) (_ *kerr.Error, why string) {
-	_, badPattern := compilePattern(text(req.SubscribedTopicRegex)[:min(len(text(req.SubscribedTopicRegex)), 1<<16)])
+	_, badPattern := compilePattern(text(req.SubscribedTopicRegex))
 	switch {
 	case req.MemberID == "" && (req.Version > 0 || req.MemberEpoch != joinEpoch), len(req.MemberID) > limits.KeyBytes, !utf8.ValidString(req.MemberID):
 		return kerr.InvalidRequest, "a member needs an id"

@@ -36,6 +36,7 @@ func FuzzRequests(f *testing.F) {
 		&heartbeat{Version: 1, MemberID: "a", InstanceID: new("\xff"), SubscribedTopicNames: []string{"t"}, ServerAssignor: new("range")}, commit,
 		&heartbeat{Version: 1, MemberID: "b", RebalanceTimeoutMillis: 5000, SubscribedTopicRegex: new("t|u")},
 		&heartbeat{Version: 1, MemberID: "a", MemberEpoch: 1, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{{Partitions: []int32{0}}}}) + "f." + lineBreak + "w\x30")
+	f.Add(script(&heartbeat{Version: 1, MemberID: "a", SubscribedTopicRegex: new(strings.Repeat(".{1000}", 300))}))
 
 	f.Fuzz(func(t *testing.T, lines string) {
 		simulate(t, func(w *world) {
@@ -100,7 +101,7 @@ func (w *world) send(req kmsg.Request, version int16, body []byte) {
 		w.Leave(ctx, req, new(kmsg.LeaveGroupResponse))
 	case *heartbeat:
 		req.Group = "g"
-		w.ConsumerHeartbeat(ctx, from, req, new(kmsg.ConsumerGroupHeartbeatResponse))
+		testkit.AllocatesAtMost(w.t, 64<<20, func() { w.ConsumerHeartbeat(ctx, from, req, new(kmsg.ConsumerGroupHeartbeatResponse)) })
 	case *kmsg.OffsetDeleteRequest:
 		req.Group = "g"
 		testkit.AllocatesAtMost(w.t, 1<<20, func() { w.DeleteOffsets(ctx, req, new(kmsg.OffsetDeleteResponse)) })
