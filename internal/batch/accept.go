@@ -40,9 +40,12 @@ func (in *Intake) Accept(data []byte, needsKeys bool) (Batch, error) {
 	var bad error
 	next, maxTime := b.Base(), int64(-1)
 	err := b.each(in, func(r *Stored) bool {
-		if r.Offset != next {
+		switch {
+		case r.Offset != next:
 			bad = fmt.Errorf("%w: its offsets are out of order", ErrMalformed)
-		} else if needsKeys && r.Key == nil {
+		case r.overlong:
+			bad = fmt.Errorf("%w: a 32-bit varint has more than 5 bytes", ErrMalformed)
+		case needsKeys && r.Key == nil:
 			bad = ErrNoKey
 		}
 		next, maxTime = next+1, max(maxTime, r.TimeMillis)

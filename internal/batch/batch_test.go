@@ -32,7 +32,7 @@ func withRecords(b Batch, codec byte, records []byte) Batch {
 }
 
 // everyCodec compresses b as clients do.
-func everyCodec(t *testing.T, b Batch) map[string]Batch {
+func everyCodec(t testing.TB, b Batch) map[string]Batch {
 	all := map[string]Batch{"none": b, "Java's snappy": withRecords(b, 2, xerial.Encode(nil, b[HeaderBytes:]))}
 	for name, codec := range map[string]kgo.CompressionCodec{
 		"gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),

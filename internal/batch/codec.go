@@ -117,8 +117,12 @@ func unsnappy(data []byte) (out []byte, _ error) {
 }
 
 func appendSnappy(out, block []byte) ([]byte, error) {
-	if size, err := snappy.DecodedLen(block); err != nil || len(out)+size > limits.RequestBytes {
-		return nil, cmp.Or(err, ErrTooLarge)
+	// The decoder allocates what a block claims. Three bytes can copy 64, and no more.
+	switch size, err := snappy.DecodedLen(block); {
+	case err != nil || size/64 > len(block)/3:
+		return nil, cmp.Or(err, snappy.ErrCorrupt)
+	case len(out)+size > limits.RequestBytes:
+		return nil, ErrTooLarge
 	}
 	decoded, err := snappy.DecodeStrict(nil, block)
 	return append(out, decoded...), err

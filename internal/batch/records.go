@@ -14,6 +14,8 @@ type Stored struct {
 	Offset, TimeMillis int64
 	Key, Value         []byte
 	raw                []byte
+	// overlong marks a 32-bit number in more bytes than clients read.
+	overlong bool
 }
 
 // Each visits the records of a whole batch, until visit returns false.
@@ -35,7 +37,7 @@ func (b Batch) each(intake *Intake, visit func(*Stored) bool) error {
 		in := scanner{rest: all.bytes()}
 		r.raw = start[:len(start)-len(all.rest)]
 		in.take(1) // attributes
-		if r.TimeMillis = b.int64At(atFirstTime) + in.number(); b.attributes()&appendTimeBit != 0 {
+		if r.TimeMillis = b.int64At(atFirstTime) + in.long(); b.attributes()&appendTimeBit != 0 {
 			r.TimeMillis = b.MaxTime()
 		}
 		r.Offset, r.Key, r.Value = b.Base()+in.number(), in.bytes(), in.bytes()
@@ -48,7 +50,7 @@ func (b Batch) each(intake *Intake, visit func(*Stored) bool) error {
 		if in.failed || headers < 0 || len(in.rest) > 0 {
 			return ErrMalformed
 		}
-		if !visit(&r) {
+		if r.overlong = all.overlong || in.overlong; !visit(&r) {
 			return nil
 		}
 	}
@@ -60,11 +62,18 @@ func (b Batch) each(intake *Intake, visit func(*Stored) bool) error {
 
 // scanner reads a record's fields. After a failure it gives zeros.
 type scanner struct {
-	rest   []byte
-	failed bool
+	rest             []byte
+	failed, overlong bool
 }
 
 func (s *scanner) number() int64 {
+	before := len(s.rest)
+	n := s.long()
+	s.overlong = s.overlong || before-len(s.rest) > binary.MaxVarintLen32
+	return n
+}
+
+func (s *scanner) long() int64 {
 	n, size := binary.Varint(s.rest)
 	if size <= 0 {
 		s.rest, s.failed = nil, true
