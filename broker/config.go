@@ -14,6 +14,7 @@ import (
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/disk"
+	"example.com/seqstream/internal/fault"
 	"example.com/seqstream/internal/limits"
 )
 
@@ -83,7 +84,7 @@ type Config struct {
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 
-	// wallClock is time.Now, except in tests.
+	// wallClock is fault.Now, except in tests.
 	wallClock func() time.Time
 	// freeBytes is disk.Free, except in tests.
 	freeBytes func(path string) (int64, error)
@@ -111,7 +112,7 @@ func (c Config) withDefaults() Config {
 		c.isLoopback = net.IP.IsLoopback
 	}
 	if c.wallClock == nil {
-		c.wallClock = time.Now
+		c.wallClock = fault.Now
 	}
 	return c
 }

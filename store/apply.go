@@ -20,6 +20,7 @@ import (
 	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/command"
+	"example.com/seqstream/internal/fault"
 	"example.com/seqstream/store/internal/kv"
 )
 
@@ -122,6 +123,7 @@ func (s *Shard) Apply(e Entry) ([]command.Outcome, error) {
 	}
 	s.unsealed.dirty = true
 	s.publish()
+	fault.Reach(fault.ApplyEntryDone)
 	return outcomes, nil
 }
 
@@ -159,6 +161,7 @@ func (s *Shard) apply(e Entry) (_ []command.Outcome, err error) {
 			return nil, err
 		}
 		s.state.Position.Done = i + 1
+		fault.Reach(fault.ApplyCommandDone)
 		if s.active != layer {
 			_ = view.Close()
 			view = s.openView(s.active)

@@ -15,6 +15,7 @@ import (
 	"os"
 	"time"
 
+	"example.com/seqstream/internal/fault"
 	"example.com/seqstream/internal/notify"
 	"example.com/seqstream/store/internal/kv"
 )
@@ -126,14 +127,18 @@ func (s *Shard) flush() error {
 }
 
 func (s *Shard) write(c *checkpoint) error {
+	fault.Reach(fault.CheckpointSealed)
 	for _, path := range c.sync {
 		if err := s.db.sync(path); err != nil {
 			return err
 		}
+		fault.Reach(fault.CheckpointFileSynced)
 	}
+	fault.Reach(fault.CheckpointSegmentsSynced)
 	if err := s.db.kv.Commit(c.generation.prefix, c.layer); err != nil {
 		return err
 	}
+	fault.Reach(fault.CheckpointCommitted)
 	return s.removeObsolete(c.remove, 0)
 }
 
@@ -148,6 +153,7 @@ func (s *Shard) removeObsolete(paths []string, pins int) (err error) {
 	s.mu.Unlock()
 	for _, path := range paths {
 		err = errors.Join(err, os.RemoveAll(path))
+		fault.Reach(fault.CheckpointFileRemoved)
 	}
 	return err
 }

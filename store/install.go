@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 
 	"example.com/seqstream/internal/disk"
+	"example.com/seqstream/internal/fault"
 	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/store/internal/kv"
 )
@@ -31,9 +32,11 @@ func (s *Shard) Install(r io.Reader) error {
 	if err := s.db.erase(next); err != nil {
 		return s.Fail(err)
 	}
+	fault.Reach(fault.InstallCleared)
 
 	position, err := s.db.fill(next, r)
 	if err == nil {
+		fault.Reach(fault.InstallFilled)
 		var switched bool
 		if switched, err = s.switchTo(next, position); switched {
 			return err
@@ -60,11 +63,13 @@ func (s *Shard) switchTo(next generation, position Position) (bool, error) {
 	oldDir := s.generation.dir
 	err := s.db.set(generationKey(s.id), fmt.Sprint(next.number))
 	if err == nil {
+		fault.Reach(fault.InstallSwitched)
 		err = errors.Join(s.closeLogs(), s.load(next), os.RemoveAll(oldDir))
 	}
 	if err != nil {
 		return true, s.Fail(err)
 	}
+	fault.Reach(fault.InstallOldRemoved)
 	s.eraseOldGenerations()
 	return true, nil
 }
@@ -82,6 +87,7 @@ func (db *DB) fill(g generation, r io.Reader) (Position, error) {
 	if err := db.fillKeys(g, in); err != nil {
 		return Position{}, err
 	}
+	fault.Reach(fault.InstallKeysWritten)
 	view := db.kv.View(g.prefix)
 	defer view.Close() //nolint:errcheck // each read below checks Err
 	received, err := loadState(view)
@@ -131,6 +137,7 @@ func (db *DB) fillFile(path string, size int64, in io.Reader) error {
 		return err
 	}
 	_, err = io.CopyN(file, in, size)
+	fault.Reach(fault.InstallFileWritten)
 	return errors.Join(err, file.Close(), db.sync(path), db.sync(filepath.Dir(path)))
 }
 

@@ -8,6 +8,7 @@ import (
 	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/command"
+	"example.com/seqstream/internal/fault"
 	"example.com/seqstream/internal/topic"
 	"example.com/seqstream/store/internal/partlog"
 )
@@ -68,7 +69,9 @@ func (s *Shard) append(id command.Log, b batch.Batch, term uint64) error {
 	s.active.Cost = s.active.Cost.Plus(segmentCost) // each batch may begin one
 	roll := s.state.roll(id.Topic)
 	roll.Bytes = min(roll.Bytes, s.db.options.SegmentBytes)
-	return s.logs[id].Append(b, Epoch(term), s.state.clockMillis(), roll)
+	err := s.logs[id].Append(b, Epoch(term), s.state.clockMillis(), roll)
+	fault.Reach(fault.ApplyBatchAppended)
+	return err
 }
 
 // roll keeps a segment from spanning much of its retention, which takes whole ones.

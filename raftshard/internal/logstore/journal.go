@@ -21,6 +21,7 @@ import (
 
 	"example.com/seqstream/internal/codec"
 	"example.com/seqstream/internal/disk"
+	"example.com/seqstream/internal/fault"
 )
 
 const (
@@ -127,5 +128,6 @@ func (j *journal) append(entries []*raft.Log) (fitted bool, _ error) {
 		return false, err
 	}
 	j.used += len(j.record)
+	fault.Reach(fault.RaftLogJournalWritten)
 	return true, disk.SyncData(j.file)
 }

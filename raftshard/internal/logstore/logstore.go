@@ -24,6 +24,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"example.com/seqstream/internal/disk"
+	"example.com/seqstream/internal/fault"
 )
 
 const (
@@ -189,6 +190,7 @@ func (s *Store) append(entries []*raft.Log) error {
 	case !fitted:
 		return s.drain(entries)
 	}
+	fault.Reach(fault.RaftLogJournalSynced)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, entry := range entries {
@@ -204,6 +206,7 @@ func (s *Store) drain(entries []*raft.Log) error {
 	if err := s.bolt.StoreLogs(entries); err != nil {
 		return err
 	}
+	fault.Reach(fault.RaftLogMoved)
 	if s.journal.lap != nil && s.journal.used == 0 {
 		return nil
 	}
@@ -212,6 +215,7 @@ func (s *Store) drain(entries []*raft.Log) error {
 	s.mu.Lock()
 	clear(s.recent)
 	s.mu.Unlock()
+	defer fault.Reach(fault.RaftLogLapChanged)
 	return s.bolt.Set(lapKey, s.journal.lap)
 }
 
@@ -234,6 +238,8 @@ func (s *Store) deleteRange(from, through uint64) error {
 		if err := s.drain(nil); err != nil {
 			return err
 		}
+		fault.Reach(fault.RaftLogDrained)
+		defer fault.Reach(fault.RaftLogTruncated)
 		return s.bolt.DeleteRange(from, through)
 	})
 }

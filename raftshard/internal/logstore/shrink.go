@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"example.com/seqstream/internal/disk"
+	"example.com/seqstream/internal/fault"
 )
 
 const (
@@ -42,9 +43,11 @@ func (s *Store) shrinkIfSparse() error {
 	if s.copyToDraft() != nil { // the file is as good as before
 		return errors.Join(os.RemoveAll(s.draftPath()), s.openBolt())
 	}
+	fault.Reach(fault.RaftLogCopied)
 	if err := os.Rename(s.draftPath(), s.path); err != nil {
 		return err
 	}
+	fault.Reach(fault.RaftLogReplaced)
 	return errors.Join(disk.Sync(filepath.Dir(s.path)), s.openBolt())
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/disk"
+	"example.com/seqstream/internal/fault"
 	"example.com/seqstream/internal/notify"
 )
 
@@ -151,6 +152,7 @@ func (l *Log) Below(offset int64) []Segment {
 // Trim makes offset, which is within the bounds, the first. The log forgets the
 // segments that are [Log.Below] it.
 func (l *Log) Trim(offset int64) error {
+	defer fault.Reach(fault.TrimApplied)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.start = offset

@@ -10,6 +10,7 @@ import (
 
 	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/disk"
+	"example.com/seqstream/internal/fault"
 )
 
 // Scan visits the batches of a segment's file, and checks each. A batch is valid
@@ -51,6 +52,7 @@ func (l *Log) Rewrite(from, to int, tombstones Span, edit func(batch.Batch) (bat
 	if err != nil {
 		return err
 	}
+	fault.Reach(fault.CompactionFileCreated)
 	w := bufio.NewWriterSize(file, 256<<10)
 	for _, s := range inputs {
 		out.Epochs = compactEpochs(append(out.Epochs, s.Epochs...))
@@ -66,6 +68,8 @@ func (l *Log) Rewrite(from, to int, tombstones Span, edit func(batch.Batch) (bat
 	if err := errors.Join(err, w.Flush(), file.Close()); err != nil {
 		return err
 	}
+	fault.Reach(fault.CompactionFileWritten)
+	defer fault.Reach(fault.CompactionApplied)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if out.Size == 0 {
