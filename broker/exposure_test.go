@@ -169,6 +169,7 @@ func TestLocalProcessGetsNothingFromThePeerPort(t *testing.T) {
 	t.Parallel()
 	config := loneConfig(t)
 	config.Peer, config.AdminPassword, config.Shards = testkit.Address(t), firstPassword, 1
+	config.ElectionTimeout = 100 * time.Millisecond
 	testkit.Check(t, os.Chmod(config.Dir, 0o755))
 	node, _ := startLogged(t, config)
 	testkit.Check(t, node.Ready(testkit.Context(t)))

@@ -99,7 +99,7 @@ func TestClientsOverTLSAcrossARenewal(t *testing.T) {
 
 func TestPlaintextClusterMovesToTLS(t *testing.T) {
 	t.Parallel()
-	c, ca := testcluster.Start(t, 3, notesSchema, quick), testkit.NewCA(t)
+	c, ca := testcluster.Start(t, 3, notesSchema, quick, func(c *broker.Config) { c.Shards = 1 }), testkit.NewCA(t)
 	logs := make(map[int]*testkit.Buffer)
 	restart := func(id int, edit func(*broker.Config)) {
 		c.Stop(id)

@@ -31,7 +31,7 @@ func (o *Options) charterFor(ticket string) *datadir.Charter {
 // voucherOf lets a node whose data was condemned come back without a password. Whoever
 // overhears it gains no charter by it.
 func voucherOf(charter *datadir.Charter, node roster.Node) string {
-	return peer.Sign(charter.Secret, "voucher", node.Member.String(), node.Peer)
+	return peer.Sign(charter.Secret, "voucher", node.String(), node.Peer)
 }
 
 func (c *Cluster) isVouchedFor(ask application) bool {
