@@ -205,7 +205,10 @@ func (r *replica) checkPartition(log command.Log, appended []batch.Stored) {
 // what it took, or a refusal that leaves it as it was.
 func FuzzSnapshot(f *testing.F) {
 	whole := populated(f).snapshot()
-	f.Add(whole[len(snapshotHeader) : len(whole)-crc32.Size])
+	content := whole[len(snapshotHeader) : len(whole)-crc32.Size]
+	f.Add(content)
+	f.Add(bytes.Replace(content, []byte(`"shards":1`), []byte(`"shards":0`), 1))
+	f.Add([]byte("\x0al\x00\x00\x00\x00\x00\x00\x00\x00g\x01\x09\x00")) // gaps that do not decode
 	f.Add([]byte("\x01s\x02{}\x00"))
 	f.Add([]byte("\x80\x80\x80\x04"))
 	node := newReplica(f)

@@ -98,10 +98,13 @@ func (db *DB) fill(g generation, r io.Reader) (Position, error) {
 		return Position{}, err
 	}
 	err = g.eachFile(view, &received, func(path string, size int64) error { return db.fillFile(path, size, in) })
-	if err != nil {
-		return Position{}, err
+	if err == nil {
+		err = in.verify()
 	}
-	return received.Position, in.verify()
+	if err == nil { // after the switch, it would be too late to refuse
+		_, err = g.openLogs(view, &received)
+	}
+	return received.Position, err
 }
 
 func (db *DB) fillKeys(g generation, in *checkedReader) error {

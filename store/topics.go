@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/codec"
 	"example.com/seqstream/internal/command"
+	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/internal/route"
 	"example.com/seqstream/internal/topic"
 	"example.com/seqstream/store/internal/kv"
@@ -76,9 +78,13 @@ func (e evaluator) checkNamesAreFree(next *catalog.Catalog) *api.Error {
 
 func loadTopics(view *kv.View, s *state) {
 	s.topics = &topic.Registry{Revision: s.TopicsRevision, Created: s.TopicsCreated, ByID: make(map[catalog.ID]*topic.Topic)}
+	partitions := 0
 	for key, stored := range view.Scan(kv.Prefix(topicsPrefix)) {
 		t := new(topic.Topic)
 		view.Fail(key, json.Unmarshal([]byte(stored), t, json.RejectUnknownMembers(true)))
+		if partitions += int(t.Partitions); t.Shards < 1 || t.Partitions < 1 || partitions > limits.Partitions {
+			view.Fail(key, errors.New("no topic has such partitions"))
+		}
 		s.topics.ByID[t.ID] = t
 	}
 }
