@@ -35,6 +35,11 @@ var (
 	segmentCost = kv.Cost{Bytes: 128, Entries: 1}
 )
 
+// entryWork bounds how long one entry holds up its shard. It may have thousands of tiny
+// mutations, each of which reads or rewrites megabytes. Those that are left once it is
+// spent fail in passing.
+const entryWork = 256 << 20
+
 // Entry is a committed entry of a shard's Raft log.
 type Entry struct {
 	Index, Term uint64
@@ -49,6 +54,8 @@ type effects struct {
 	writes  []write
 	records []record
 	cost    kv.Cost
+	// work is the bytes that evaluation has read, tested and made. A refusal has some too.
+	work int
 	// then, if set, changes a partition log.
 	then func() error
 	// fault is why the command itself cannot be applied, which stops the shard.
@@ -71,7 +78,7 @@ func (fx *effects) delete(key string) { fx.set(key, "") }
 
 // reset drops every change since base, and keeps the memory.
 func (fx *effects) reset(base *state) {
-	*fx = effects{state: *base, writes: fx.writes[:0], records: fx.records[:0]}
+	*fx = effects{state: *base, writes: fx.writes[:0], records: fx.records[:0], work: fx.work}
 }
 
 // isStorable is the last defence against a write that Badger would refuse, which
@@ -117,7 +124,7 @@ func (s *Shard) Apply(e Entry) ([]command.Outcome, error) {
 		return nil, s.Fail(fmt.Errorf("apply entry %d: %w", e.Index, err))
 	}
 	at := &s.state.Position
-	at.Index, at.Term, at.Done = e.Index, e.Term, 0
+	at.Index, at.Term, at.Done, at.Work = e.Index, e.Term, 0, 0
 	if e.Membership != nil {
 		at.Membership, at.MembershipIndex = e.Membership, e.Index
 	}
@@ -148,6 +155,7 @@ func (s *Shard) apply(e Entry) (_ []command.Outcome, err error) {
 	for i := s.state.Position.Done; i < len(e.Commands); i++ {
 		s.state.Clock = max(s.state.Clock, e.Now)
 		fx.reset(&s.state)
+		fx.work = 0
 		outcomes[i] = evaluator{view: view, before: &s.state, fx: &fx, shard: s, term: e.Term}.evaluate(e.Commands[i])
 		if err := cmp.Or(view.Err(), fx.fault); err != nil {
 			return nil, err
@@ -160,7 +168,7 @@ func (s *Shard) apply(e Entry) (_ []command.Outcome, err error) {
 		if err := s.commit(&fx, e.Term); err != nil {
 			return nil, err
 		}
-		s.state.Position.Done = i + 1
+		s.state.Position.Done, s.state.Position.Work = i+1, fx.work+s.state.Position.Work
 		fault.Reach(fault.ApplyCommandDone)
 		if s.active != layer {
 			_ = view.Close()
@@ -252,6 +260,10 @@ func (e evaluator) evaluate(c command.Command) command.Outcome {
 	case *command.Mutation:
 		if c.Follows && e.before.Held {
 			return command.Outcome{Err: api.Errorf(api.Unavailable, "not tried, since an earlier mutation on its shard must be sent again")}
+		}
+		if e.before.Position.Work > entryWork {
+			e.fx.state.Held = true
+			return command.Outcome{Err: api.Errorf(api.Overloaded, "not tried, since the mutations ahead of it on its shard were costly; send it again")}
 		}
 		outcome := e.mutateOnce(c)
 		e.fx.state.Held = outcome.Err != nil && outcome.Err.Code.Passing()

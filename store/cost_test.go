@@ -60,6 +60,23 @@ func TestTransactionPassesDeletedKeysOnce(t *testing.T) {
 	r.refuses(api.Conflict, &command.Mutation{Reads: []command.Read{{From: long}, {From: long, To: long + "a"}}})
 }
 
+func TestCostlyEntryTurnsItsLastMutationsAway(t *testing.T) {
+	r := newReplica(t)
+	r.applySchema(notes)
+	r.must(inserts("a", 1, 1<<20))
+	costly := op(command.Delete, "notes", "a0", "")
+	costly.If = `{"OR":[` + listOf(100, `{"q":%d}`) + `]}`
+	follower := inserts("b", 1, 10)
+	follower.Follows = true
+	var got []api.Code
+	for _, outcome := range append(r.commit(slices.Repeat([]command.Command{unsharded(costly)}, 4)...), r.commit(follower, unsharded(costly))...) {
+		got = append(got, outcome.Err.Code)
+	}
+	if want := []api.Code{api.ConditionFailed, api.ConditionFailed, api.ConditionFailed, api.Overloaded, api.Unavailable, api.ConditionFailed}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestIndexesShareOnePassOverADocument(t *testing.T) {
 	r := newReplica(t)
 	r.applySchema(`tables: {w: {indexes: {` + listOf(32, `i%[1]d: [`+strings.ReplaceAll(listOf(16, `a.x%[1]d#`), "#", "_%[1]d")+`]`) + `}}}`)

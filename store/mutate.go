@@ -57,6 +57,7 @@ func (e evaluator) mutate(c *command.Mutation) command.Outcome {
 	}
 	ts := max(e.before.Clock, e.before.LastTs+1)
 	m := mutation{evaluator: e, Mutation: c, ts: ts, stamp: document.Stamp(ts), byRow: make(map[rowName]*change, len(c.Ops))}
+	defer func() { e.fx.work += m.handled + m.tested + e.fx.weight().Bytes }()
 	for i := range c.Ops {
 		err := m.run(i)
 		if err == nil && m.handled > mutationLimit.Bytes {

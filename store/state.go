@@ -24,6 +24,8 @@ type Position struct {
 	MembershipIndex uint64 `json:"membershipIndex"`
 	// Done counts the commands already applied from the next entry that has any.
 	Done int `json:"done"`
+	// Work is what those have cost; see entryWork.
+	Work int `json:"work,omitzero"`
 }
 
 // SchemaChange is the latest attempt to change a shard's schema.

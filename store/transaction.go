@@ -109,11 +109,13 @@ func (e evaluator) validate(m *command.Mutation) *api.Error {
 			return api.Errorf(api.Invalid, "\"reads\" has a token that no read gave")
 		}
 	}
-	held, fits := gather(e.view, m.Reads)
-	if !fits {
+	held, passed := gather(e.view, m.Reads)
+	hasher := hasher{view: e.view, scan: held.scan}
+	const keyWork = 256
+	defer func() { e.fx.work += passed.Bytes + hasher.spent.Bytes + keyWork*(passed.Entries+hasher.spent.Entries) }()
+	if passed.Exceeds(readLimit) {
 		return errReadsTooLarge()
 	}
-	hasher := hasher{view: e.view, scan: held.scan}
 	for _, read := range m.Reads {
 		switch digest := hasher.digest(read.From, read.To); {
 		case hasher.spent.Exceeds(readLimit):
@@ -145,21 +147,21 @@ func errReadsTooLarge() *api.Error {
 // gathered is keys and their values, in order.
 type gathered []write
 
-// gather passes each key once, however many of the ranges hold it. A scan also steps
-// over deleted keys, which no limit can count since replicas drop them at different times.
-func gather(view *kv.View, reads []command.Read) (all gathered, fits bool) {
-	var spent kv.Cost
+// gather passes each key once, however many of the ranges hold it, and stops past readLimit.
+// A scan also steps over deleted keys, which no limit can count since replicas drop them at
+// different times.
+func gather(view *kv.View, reads []command.Read) (all gathered, spent kv.Cost) {
 	var passed string
 	for _, read := range slices.SortedFunc(slices.Values(reads), func(a, b command.Read) int { return strings.Compare(a.From, b.From) }) {
 		for key, value := range view.Scan(kv.Range{From: max(read.From, passed), To: read.To}) {
 			if spent = spent.Plus(kv.Cost{Bytes: len(key) + len(value), Entries: 1}); spent.Exceeds(readLimit) {
-				return nil, false
+				return nil, spent
 			}
 			all = append(all, write{key, value})
 		}
 		passed = max(passed, read.To)
 	}
-	return all, true
+	return all, spent
 }
 
 func (g gathered) scan(keys kv.Range) iter.Seq2[string, string] {
