@@ -74,7 +74,7 @@ func stoppedCluster(f *testing.F) *cluster.Cluster {
 		Dir: dir, Self: roster.Node{Member: dir.Self()}, Shards: 1, Format: command.Format, Server: new(peer.Server), Client: peer.NewClient(nil),
 		Log: testkit.Logger(f), OnFailure: func(error) {}, ElectionTimeout: time.Second, IdempotencyWindow: time.Hour, WallClock: time.Now, FreeBytes: disk.Free,
 	}
-	c := testkit.Must(cluster.Start(options, testkit.Must(cluster.Form(f.Context(), options))(f)))(f)
+	c := testkit.Must(cluster.Start(options, testkit.Must(cluster.Form(f.Context(), options, ""))(f)))(f)
 	testkit.Check(f, errors.Join(c.Close(), dir.Close()))
 	return c
 }
