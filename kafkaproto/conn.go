@@ -125,6 +125,7 @@ func (c *conn) answer(ctx context.Context, frame []byte) error {
 	case at < 0:
 		return fmt.Errorf("%w: version %d of API %d (%s) is not supported", errBadRequest, version, key, key.Name())
 	}
+	wasLoggedIn := !c.mustLogIn()
 	if err := c.admit(ctx, key); err != nil {
 		return err
 	}
@@ -141,6 +142,11 @@ func (c *conn) answer(ctx context.Context, frame []byte) error {
 		return nil
 	} else if err != nil {
 		return err
+	}
+	// If the login lapsed meanwhile, the answer has refusals, which are fatal to a client
+	// that could log in again.
+	if wasLoggedIn && c.mustLogIn() {
+		return errNoLogin
 	}
 	return c.send(correlation, resp)
 }
