@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -85,11 +86,15 @@ func attempt[Reply any](ctx context.Context, c *Client, req request) (reply Repl
 	return reply, unreachable(node, err)
 }
 
+// wantsTLS matches how a node answers plain HTTP on a port with TLS, and how a proxy
+// that is built on net/http does.
+var wantsTLS = regexp.MustCompile(`^(\{"error":\{"code":"invalid","message":"this port speaks TLS|Client sent an HTTP request to an HTTPS server)`)
+
 // refusalIn reads a reply that is no success. The error is for one that is not a node's.
 func refusalIn(resp *http.Response, body []byte) (*Error, error) {
 	var failure api.Failure
 	switch {
-	case resp.StatusCode == http.StatusBadRequest && bytes.HasPrefix(body, []byte("Client sent an HTTP request to an HTTPS server")): // net/http's words
+	case resp.StatusCode == http.StatusBadRequest && wantsTLS.Match(body):
 		return nil, link.ErrWantsTLS
 	case json.Unmarshal(body, &failure) != nil || failure.Error == nil:
 		return nil, fmt.Errorf("the reply was %s, and not from seqstream's HTTP port", http.StatusText(resp.StatusCode))
