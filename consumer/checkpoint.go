@@ -10,9 +10,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"example.com/seqstream/internal/catalog"
-	"example.com/seqstream/seq"
 )
 
 const (
@@ -33,11 +30,17 @@ func (s *shard) load(ctx context.Context) error {
 	} else if s.Group != "" {
 		var positions map[int]Position
 		positions, err = s.groupPositions(ctx, []int32{int32(s.id)})
-		s.at, found = positions[s.id]
+		if s.at, found = positions[s.id]; err == nil && !found && s.Topic != "" {
+			err = s.checkGroupIsNew(ctx, s.id)
+		}
 	}
-	if found {
+	switch {
+	case err != nil:
+	case found && s.at.topic != s.topicID:
+		err = ownError(fmt.Sprintf("the stored position %q is from another topic than %s, or from one of that name that was dropped; start anew", s.at, s.topic))
+	case found:
 		s.stored = s.at
-	} else if err == nil {
+	default:
 		err = s.retry(ctx, "find where to start", whilePassing, func() error { return s.findStart(ctx) })
 	}
 	if err != nil {
@@ -53,13 +56,13 @@ func (s *shard) findStart(ctx context.Context) error {
 		ask.Timestamp = earliest
 	}
 	req := kmsg.NewPtrListOffsetsRequest()
-	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: catalog.ChangesTopic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{ask}}}
+	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: s.topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{ask}}}
 	resp, err := req.RequestWith(ctx, s.kafka)
 	if err != nil {
 		return err
 	}
 	listed := resp.Topics[0].Partitions[0]
-	if s.at = (Position{Seq: seq.Seq(listed.Offset)}); s.From == FromSnapshot {
+	if s.at = positionAt(s.topicID, listed.Offset); s.From == FromSnapshot {
 		s.at.copying, s.at.began = true, s.at.Seq
 	}
 	return kerr.ErrorForCode(listed.ErrorCode)

@@ -26,12 +26,14 @@ type Commit struct {
 	// snapshot is one more than the commit at which the shard's unfinished snapshot
 	// began, or 0.
 	snapshot seq.Seq
+	// next is the offset after the commit's last record.
+	next int64
 	// gaps are those that the shard has crossed since the handler's last commit.
 	gaps []gap
 }
 
-// gap is the part of a sequence that a restore passed over. Neither end belongs to it.
-type gap struct{ from, to seq.Seq }
+// gap is the offsets that a restore passed over. Neither end belongs to it.
+type gap struct{ from, to int64 }
 
 // Op is what a change did.
 type Op string
@@ -56,7 +58,8 @@ type Change struct {
 	Op    Op
 	// Key is the Kafka record's. ShardKey and ID are set only for a row.
 	Key, ShardKey, ID string
-	// Value is the event, or the document after the change. It is nil for a hard delete.
+	// Value is the event, or the document after the change. It is nil for a hard
+	// delete, and in a [Config.Topic] for any delete.
 	Value json.RawMessage
 	// Headers holds those that an event was given.
 	Headers map[string]string

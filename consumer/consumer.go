@@ -15,6 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/seqstream/client"
+	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/link"
 	"example.com/seqstream/internal/suggest"
 	"example.com/seqstream/schema"
 )
@@ -43,7 +45,12 @@ type Config struct {
 	// Tables names the tables and event topics to read. The default is all. A commit
 	// that touches none of them is passed over, for the whole Group.
 	Tables []string
-	From   Start
+	// Topic, in place of Tables, names one table or event topic to read through its own
+	// topic, and not through seqstream.changes. So it suits a user who may read only
+	// that. A soft delete has no document there, the positions are not those of Tables,
+	// and Merge, FromSnapshot and a compacted table are refused.
+	Topic string
+	From  Start
 
 	// Group is a Kafka consumer group. Its processes share the shards, it stores
 	// their positions, and retention spares what it has yet to read.
@@ -63,7 +70,8 @@ type Config struct {
 	Attempts int
 	// OnFailure decides on a commit that has used them up. If it returns nil, say
 	// after storing a dead letter, the commit is skipped. Without it, Run stops with
-	// a [HandlerError].
+	// a [HandlerError]. It does so at once, and skips nothing, if the handler's error is
+	// a [client.ErrUnauthenticated] or a [client.ErrForbidden].
 	OnFailure func(ctx context.Context, commit Commit, err error) error
 	// OnConsistent is called once, when every shard has a position and no snapshot
 	// is left, whichever process took it.
@@ -80,6 +88,10 @@ type run struct {
 	handle Handler
 	shards int
 	seeds  []string
+	// topic is the one that is read.
+	topic   string
+	topicID topicID
+	doubts  doubts
 	// kafka is the group's member, if there is a group.
 	kafka  *kgo.Client
 	schema atomic.Pointer[schema.Schema]
@@ -90,12 +102,26 @@ type run struct {
 
 // Run consumes until ctx ends, and then stores its positions and returns nil. It
 // sits out failures of the cluster. It stops early with a [LostError], a
-// [HandlerError], or an error of the configuration or the Store.
+// [HandlerError], a [client.ErrUnauthenticated], a [client.ErrForbidden], or an error
+// of the configuration or the Store.
+//
+// It connects to the Kafka ports with c's TLS settings and credentials.
 func Run(ctx context.Context, c *client.Client, config Config, handle Handler) error {
 	config.Attempts = cmp.Or(config.Attempts, 10)
 	config.SessionTimeout = cmp.Or(config.SessionTimeout, 10*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	r := &run{Config: config, client: c, handle: handle}
+	r := &run{Config: config, client: c, handle: handle, topic: cmp.Or(config.Topic, catalog.ChangesTopic), doubts: make(doubts, 1)}
+	ctx, stop := context.WithCancel(ctx)
+	both, ctx := errgroup.WithContext(ctx)
+	both.Go(func() error { return r.watchCredentials(ctx) })
+	both.Go(func() error {
+		defer stop()
+		return r.nameGrant(ctx, r.consume(ctx))
+	})
+	return both.Wait()
+}
+
+func (r *run) consume(ctx context.Context) error {
 	err := r.prepare(ctx)
 	switch {
 	case err != nil:
@@ -144,20 +170,35 @@ func (r *run) prepare(ctx context.Context) error {
 	if r.Merge && r.From == FromSnapshot {
 		return errMergedSnapshot
 	}
-	var cluster client.Cluster
-	if err := r.retry(ctx, "reach the cluster", whilePassing, func() (err error) {
-		cluster, err = r.client.Cluster(ctx)
-		return err
-	}); err != nil {
+	if err := r.checkTopic(); err != nil {
 		return err
 	}
-	r.shards, r.unsettled = len(cluster.Shards), make(map[int]bool)
-	for id := range r.shards {
-		r.unsettled[id] = true
+	var cluster client.Cluster
+	// At the start, a certificate that is refused is likelier a wrong setting than an outage.
+	err := r.retry(ctx, "reach the cluster", func(err error) bool { return whilePassing(err) && link.Advice(err) == "" }, func() (err error) {
+		cluster, err = r.client.Cluster(ctx)
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	for _, node := range cluster.Nodes {
 		r.seeds = append(r.seeds, node.Kafka)
 	}
+	if r.shards = len(cluster.Shards); r.Topic != "" {
+		r.Tables = []string{r.Topic}
+		if r.topicID, r.shards, err = r.describeTopic(ctx); err != nil {
+			return err
+		}
+	}
+	r.unsettled = make(map[int]bool)
+	for id := range r.shards {
+		r.unsettled[id] = true
+	}
+	return r.checkTables(ctx)
+}
+
+func (r *run) checkTables(ctx context.Context) error {
 	s, err := r.readSchema(ctx)
 	if err != nil {
 		return err
@@ -174,10 +215,10 @@ func (r *run) prepare(ctx context.Context) error {
 	slices.Sort(published)
 	for _, name := range r.Tables {
 		if !slices.Contains(published, name) {
-			return fmt.Errorf("consumer: %q is neither a commitOrdered table nor an event topic%s", name, suggest.Closest(name, published))
+			return ownError(fmt.Sprintf("%q is neither a commitOrdered table nor an event topic that the user has a grant on%s", name, suggest.Closest(name, published)))
 		}
 	}
-	return nil
+	return r.checkWhole(s)
 }
 
 func (r *run) wants(table string) bool { return len(r.Tables) == 0 || slices.Contains(r.Tables, table) }
@@ -185,8 +226,10 @@ func (r *run) wants(table string) bool { return len(r.Tables) == 0 || slices.Con
 func (r *run) readSchema(ctx context.Context) (*schema.Schema, error) {
 	var applied client.AppliedSchema
 	err := r.retry(ctx, "read the schema", whilePassing, func() (err error) {
-		applied, err = r.client.Schema(ctx)
-		return err
+		if applied, err = r.client.Schema(ctx); err != nil {
+			return err
+		}
+		return r.checkSeesEveryTable(ctx)
 	})
 	if err == nil {
 		r.schema.Store(&applied.Schema)
@@ -195,5 +238,7 @@ func (r *run) readSchema(ctx context.Context) (*schema.Schema, error) {
 }
 
 func (r *run) dial(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(options, kgo.SeedBrokers(r.seeds...), kgo.ClientID("seqstream-consumer"), kgo.MetadataMinAge(250*time.Millisecond))...)
+	l := link.Of(r.client)
+	return kgo.NewClient(append(options, kgo.SeedBrokers(r.seeds...), kgo.DialTLSConfig(l.TLS), kgo.SASL(l.SASL...), kgo.WithHooks(r.doubts),
+		kgo.ClientID("seqstream-consumer"), kgo.MetadataMinAge(250*time.Millisecond))...)
 }

@@ -21,8 +21,8 @@ type LostError struct {
 }
 
 func (e *LostError) Error() string {
-	return fmt.Sprintf("shard %d does not have the commits after %d: they have been trimmed, or the position is from another cluster "+
-		`or from history that a restore lost; start anew from a snapshot, or accept the gap with "seqstream group reset"`, e.Shard, e.Position.Seq)
+	return fmt.Sprintf("shard %d does not have the commits after %s: they have been trimmed, or the position is from another cluster "+
+		`or from history that a restore lost; start anew from a snapshot, or accept the gap with "seqstream group reset"`, e.Shard, Position{Seq: e.Position.Seq, topic: e.Position.topic, next: e.Position.next})
 }
 
 func (*LostError) Unwrap() error { return client.ErrCursorLost }
@@ -96,7 +96,7 @@ func (r *run) withinAttempts() func(error) bool {
 		if outage, ok := errors.AsType[*client.Error](err); !ok || !whilePassing(outage) || errors.Is(err, context.DeadlineExceeded) {
 			left--
 		}
-		return left > 0
+		return left > 0 && !isDenied(err)
 	}
 }
 

@@ -16,9 +16,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"example.com/seqstream/internal/catalog"
-	"example.com/seqstream/seq"
 )
 
 // member runs the shards that the group assigns.
@@ -38,16 +35,16 @@ func (r *run) join(ctx context.Context) (err error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	m := &member{run: r, fail: fail, running: make(map[int32]func())}
-	stop := func(_ context.Context, _ *kgo.Client, lost map[string][]int32) { m.stop(lost[catalog.ChangesTopic]) }
+	stop := func(_ context.Context, _ *kgo.Client, lost map[string][]int32) { m.stop(lost[r.topic]) }
 	m.mu.Lock() // no shard starts until the client is known
 	r.kafka, err = r.dial(
-		kgo.ConsumerGroup(r.Group), kgo.ConsumeTopics(catalog.ChangesTopic), kgo.DisableAutoCommit(),
+		kgo.ConsumerGroup(r.Group), kgo.ConsumeTopics(r.topic), kgo.DisableAutoCommit(),
 		kgo.SessionTimeout(r.SessionTimeout), kgo.HeartbeatInterval(r.SessionTimeout/10),
 		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 			return map[string]map[int32]kgo.Offset{}, nil
 		}),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, got map[string][]int32) {
-			m.start(ctx, got[catalog.ChangesTopic])
+			m.start(ctx, got[r.topic])
 		}),
 		kgo.OnPartitionsRevoked(stop), kgo.OnPartitionsLost(stop),
 	)
@@ -133,7 +130,7 @@ func (r *run) groupPositions(ctx context.Context, shards []int32) (positions map
 	err := r.retry(ctx, "fetch the group's positions", whilePassing, func() error {
 		req := kmsg.NewPtrOffsetFetchRequest()
 		if req.Group = r.Group; shards != nil {
-			req.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: catalog.ChangesTopic, Partitions: shards}}
+			req.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: r.topic, Partitions: shards}}
 		}
 		resp, err := req.RequestWith(ctx, r.kafka)
 		if err != nil {
@@ -142,8 +139,9 @@ func (r *run) groupPositions(ctx context.Context, shards []int32) (positions map
 		positions, err = make(map[int]Position), kerr.ErrorForCode(resp.ErrorCode)
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
-				if t.Topic == catalog.ChangesTopic && p.Offset >= 0 && err == nil {
-					positions[int(p.Partition)], err = noted(seq.Seq(p.Offset), *p.Metadata)
+				// A refusal comes with no offset, and must not pass for a group that has none.
+				if err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode)); t.Topic == r.topic && p.Offset >= 0 && err == nil {
+					positions[int(p.Partition)], err = noted(positionAt(r.topicID, p.Offset), *p.Metadata)
 				}
 			}
 		}
@@ -155,14 +153,14 @@ func (r *run) groupPositions(ctx context.Context, shards []int32) (positions map
 // commitToGroup stores the shards' positions in one step.
 func (r *run) commitToGroup(ctx context.Context, shards []*shard) error {
 	req := kmsg.NewPtrOffsetCommitRequest()
-	req.Group, req.Topics = r.Group, []kmsg.OffsetCommitRequestTopic{{Topic: catalog.ChangesTopic}}
+	req.Group, req.Topics = r.Group, []kmsg.OffsetCommitRequestTopic{{Topic: r.topic}}
 	// Without a generation, the group would take the commit for an operator's.
 	if req.MemberID, req.Generation = r.kafka.GroupMetadata(); req.Generation < 0 {
 		return kerr.UnknownMemberID
 	}
 	for _, s := range shards {
 		offset := kmsg.NewOffsetCommitRequestTopicPartition()
-		offset.Partition, offset.Offset, offset.Metadata = int32(s.id), int64(s.at.Seq), new(s.at.note())
+		offset.Partition, offset.Offset, offset.Metadata = int32(s.id), s.at.offset(), new(s.at.note())
 		req.Topics[0].Partitions = append(req.Topics[0].Partitions, offset)
 	}
 	resp, err := req.RequestWith(ctx, r.kafka)

@@ -91,7 +91,7 @@ func (p Projection) checkMarkers(ctx context.Context, c *client.Client, commit C
 		if err != nil {
 			return err
 		}
-		if at := row.Doc.Position; slices.ContainsFunc(commit.gaps, func(g gap) bool { return g.from < at.Seq && at.Seq < g.to }) {
+		if at := row.Doc.Position; slices.ContainsFunc(commit.gaps, func(g gap) bool { return g.from < at.offset() && at.offset() < g.to }) {
 			return fmt.Errorf("%w: %w", ownError(fmt.Sprintf("the marker of projection %q for the key %q", p.Name, row.Doc.Key)), &LostError{commit.Shard, at})
 		}
 	}
@@ -105,11 +105,13 @@ func (p Projection) advance(ctx context.Context, tx *client.Tx, key string, comm
 	stored, err := markers.Get(ctx, tx, client.Key{ID: id})
 	at := stored.Doc.Position
 	if errors.Is(err, client.ErrNotFound) {
-		at.copying, stored.Doc.Snapshot = true, commit.snapshot // it covers nothing
+		at.copying, at.topic, stored.Doc.Snapshot = true, commit.Position.topic, commit.snapshot // it covers nothing
 	} else if err != nil {
 		return err
 	}
 	switch {
+	case at.topic != commit.Position.topic:
+		return ownError(fmt.Sprintf("projection %q has been fed from another topic; to start anew, give it another Name and empty its tables", p.Name))
 	case commit.snapshot != 0 && commit.snapshot != stored.Doc.Snapshot:
 		return ownError(fmt.Sprintf("projection %q has been fed before this snapshot began; to start anew, give it another Name and empty its tables", p.Name))
 	case commit.Snapshot && commit.Seq < at.Seq:

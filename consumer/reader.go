@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/document"
 	"example.com/seqstream/internal/route"
 	"example.com/seqstream/internal/topic"
@@ -50,7 +49,7 @@ func (r *reader) seek(offset int64) (err error) {
 	r.close()
 	r.next, r.sought, r.open, r.layouts = offset, true, Commit{}, make(map[string]schema.Table)
 	r.kafka, err = r.dial(kgo.ConsumeResetOffset(kgo.NoResetOffset()),
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{catalog.ChangesTopic: {int32(r.shard): kgo.NewOffset().At(offset)}}))
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{r.topic: {int32(r.shard): kgo.NewOffset().At(offset)}}))
 	return err
 }
 
@@ -64,6 +63,9 @@ func (r *reader) close() {
 // has ended. Those that touch no wanted table come too, without changes.
 func (r *reader) poll(ctx, wait context.Context) (commits []Commit, _ error) {
 	fetches := r.kafka.PollFetches(wait)
+	if r.isRemade(fetches) {
+		return nil, errRemade
+	}
 	for record := range fetches.RecordsAll() {
 		place, total := rowOf(record)
 		// A restore leaves a gap between two commits. To tell that from a jump of the Kafka
@@ -72,7 +74,10 @@ func (r *reader) poll(ctx, wait context.Context) (commits []Commit, _ error) {
 			if !r.sought {
 				return commits, r.seek(r.next)
 			}
-			r.next, r.open.gaps = record.Offset, []gap{{seq.Seq(r.next), seq.Seq(record.Offset)}}
+			if err := r.checkGap(ctx); err != nil {
+				return nil, err
+			}
+			r.next, r.open.gaps = record.Offset, []gap{{r.next, record.Offset}}
 		}
 		switch r.sought = false; {
 		case record.Offset != r.next || total == 0:
@@ -84,21 +89,47 @@ func (r *reader) poll(ctx, wait context.Context) (commits []Commit, _ error) {
 			return nil, err
 		}
 		if r.next++; place == total {
+			r.open.next = r.next
 			commits, r.open = append(commits, r.open), Commit{}
 		}
 	}
-	for _, failure := range fetches.Errors() {
+	if len(commits) > 0 || wait.Err() != nil { // a lasting error comes again
+		return commits, nil
+	}
+	return nil, r.lasting(ctx, fetches.Errors())
+}
+
+// lasting returns the failure that waiting does not help, if there is one.
+func (r *reader) lasting(ctx context.Context, failures []kgo.FetchError) error {
+	for _, failure := range failures {
 		switch err := failure.Err; {
-		case len(commits) > 0 || wait.Err() != nil: // a lasting error comes again
 		case errors.Is(err, topic.Overrun) || errors.Is(err, kerr.OffsetOutOfRange):
-			return nil, errLost
+			return errLost
 		case !whilePassing(err):
-			return nil, fmt.Errorf("read shard %d: %w", r.shard, err)
+			return fmt.Errorf("read shard %d: %w", r.shard, err)
+		case r.Topic != "" && (errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition)):
+			return r.checkSameTopic(ctx)
 		default:
 			r.Logger.Warn("could not read; trying again", "shard", r.shard, "error", err)
 		}
 	}
-	return commits, nil
+	return nil
+}
+
+// isRemade finds records of another topic of the same name, which a seek may have gone to.
+func (r *reader) isRemade(fetches kgo.Fetches) (remade bool) {
+	if r.Topic != "" && fetches.NumRecords() > 0 {
+		fetches.EachTopic(func(t kgo.FetchTopic) { remade = remade || t.Topic == r.Topic && t.TopicID != r.topicID })
+	}
+	return remade
+}
+
+// checkGap refuses one that may be compaction's, which can be turned on at any time.
+func (r *reader) checkGap(ctx context.Context) error {
+	if r.Topic == "" {
+		return nil
+	}
+	return r.checkTables(ctx)
 }
 
 func rowOf(record *kgo.Record) (place, total int) {

@@ -55,7 +55,7 @@ func (r *run) follow(ctx context.Context, id int) error {
 		return err
 	}
 	defer s.lastCheckpoint(ctx)
-	err := s.reader.seek(int64(s.at.Seq))
+	err := s.reader.seek(s.at.offset())
 	if err == nil {
 		err = s.copy(ctx)
 	}
@@ -114,7 +114,9 @@ func (s *shard) drain(ctx context.Context, last seq.Seq) error {
 func (s *shard) handleNext(ctx context.Context) error {
 	commit := s.queue[0]
 	commit.Position = s.at
-	commit.Position.Seq = commit.Seq
+	if commit.Position.Seq = commit.Seq; s.Topic != "" {
+		commit.Position.next = commit.next
+	}
 	for i := range commit.Changes {
 		commit.Changes[i].Early = !s.at.covers(&commit.Changes[i])
 	}
@@ -141,7 +143,7 @@ func (s *shard) deliver(ctx context.Context, commit Commit) error {
 		if err != nil && (ctx.Err() != nil || isOwn(err)) {
 			return cmp.Or(ctx.Err(), err)
 		}
-		if err != nil && s.OnFailure != nil {
+		if err != nil && s.OnFailure != nil && !isDenied(err) {
 			err = s.OnFailure(s.lenient, commit, err)
 		}
 		if err != nil {

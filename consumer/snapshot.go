@@ -100,7 +100,7 @@ func (s *shard) readPage(ctx context.Context) (Commit, error) {
 		}
 		if got.Next != "" {
 			shardKey, id := route.SplitRecordKey(table, got.Next)
-			page.Position = Position{page.Seq, true, s.at.began, rowName{name, shardKey, id}}
+			page.Position = copyingAt(page.Seq, s.at.began, rowName{name, shardKey, id})
 			return page, nil
 		}
 	}
@@ -108,7 +108,7 @@ func (s *shard) readPage(ctx context.Context) (Commit, error) {
 	err := s.readTables(ctx)
 	for _, next := range slices.Sorted(maps.Keys(s.tables)) {
 		if next > name && s.copies(next, s.tables[next]) {
-			page.Position = Position{page.Seq, true, s.at.began, rowName{table: next}}
+			page.Position = copyingAt(page.Seq, s.at.began, rowName{table: next})
 			break
 		}
 	}

@@ -260,7 +260,11 @@ func TestProjectionOfASnapshotIsExact(t *testing.T) {
 }
 
 func TestPositionAsText(t *testing.T) {
-	for text, valid := range map[string]bool{"14": true, "14 copy:began=9&id=a+b&key=%2F&table=t": true, "": false, "-1": false, "14 x": false, "14 copy:%": false} {
+	const topic = "14 topic:000102030405060708090a0b0c0d0e0f"
+	for text, valid := range map[string]bool{
+		"14": true, "14 copy:began=9&id=a+b&key=%2F&table=t": true, "": false, "-1": false, "14 x": false, "14 copy:%": false,
+		topic + " 7": true, topic: false, topic + " -7": false, "14 topic:00 7": false, "14  7": false,
+	} {
 		var at consumer.Position
 		if err := at.UnmarshalText([]byte(text)); (err == nil) != valid || valid && at.String() != text {
 			t.Errorf("%q became %q (%v)", text, at, err)

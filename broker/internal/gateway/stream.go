@@ -8,6 +8,7 @@ import (
 
 	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/internal/route"
@@ -35,7 +36,10 @@ func (r *request) holds() (api.Holds, error) {
 	holds, err := r.cluster.Holds(r.Context(), p.text("group"))
 	rights, c := r.login.Rights(), r.cluster.Catalog()
 	return api.Holds{Holds: slices.DeleteFunc(holds, func(h api.Hold) bool {
-		return !rights.May(access.See, api.OnGroup, h.Group) || !rights.MayOnTopic(access.See, c, h.Topic)
+		// A place in seqstream.changes is only a _commitSeq. Package consumer needs it, to
+		// keep a group from starting anew in a table's own topic.
+		seesTopic := h.Topic == catalog.ChangesTopic || rights.MayOnTopic(access.See, c, h.Topic)
+		return !rights.May(access.See, api.OnGroup, h.Group) || !seesTopic
 	})}, err
 }
 
