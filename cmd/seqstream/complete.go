@@ -15,6 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"example.com/seqstream/client"
 )
 
 // completionTimeout bounds how long the Tab key waits for a cluster.
@@ -79,6 +81,10 @@ func completerOf(kind string) cobra.CompletionFunc {
 		return offering(fromCluster(topicNames))
 	case "GROUP":
 		return offering(fromCluster(groupNames))
+	case "USER":
+		return offering(fromCluster(userNames))
+	case "LEVEL":
+		return offering(func(*cobra.Command) []string { return levels })
 	case "NODE":
 		return offering(fromCluster(nodeNames))
 	}
@@ -105,24 +111,32 @@ func fromCluster(list func(context.Context, remote) []string) func(*cobra.Comman
 		if cmd.Flag("profile") == nil {
 			return nil
 		}
-		t, err := targetOf(cmd.Flags())
+		_, config, err := configOf(cmd.Flags())
 		if err != nil {
 			return nil
 		}
-		r, err := t.connect(printer{})
+		c, err := client.New(config) // it refuses a user whose password would have to be asked for
 		if err != nil {
 			return nil
 		}
-		defer r.Close()
+		defer c.Close()
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
-		return list(ctx, r)
+		return list(ctx, remote{Client: c})
 	}
 }
 
 func tableNames(ctx context.Context, r remote) []string {
 	current, _ := r.Schema(ctx)
 	return slices.Sorted(maps.Keys(current.Schema.Tables))
+}
+
+func userNames(ctx context.Context, r remote) (names []string) {
+	users, _ := r.Users(ctx)
+	for _, user := range users.Users {
+		names = append(names, user.Name)
+	}
+	return names
 }
 
 func nodeNames(ctx context.Context, r remote) (ids []string) {

@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"example.com/seqstream/client"
+	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/link"
 	"example.com/seqstream/internal/suggest"
 	"example.com/seqstream/internal/topic"
 )
@@ -38,7 +40,8 @@ func (r remote) dialKafka(ctx context.Context) (admin, error) {
 			seeds = append(seeds, node.Kafka)
 		}
 	}
-	kafka, err := kgo.NewClient(kgo.SeedBrokers(seeds...), kgo.ClientID("seqstream-cli"),
+	l := link.Of(r.Client)
+	kafka, err := kgo.NewClient(kgo.SeedBrokers(seeds...), kgo.DialTLSConfig(l.TLS), kgo.SASL(l.SASL...), kgo.ClientID("seqstream-cli"),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.MetadataMinAge(250*time.Millisecond))
 	return admin{kadm.NewClient(kafka), kafka, r.Client, r.printer}, err
 }
@@ -57,9 +60,30 @@ func onKafka(cmd *cobra.Command, run func(ctx context.Context, a admin, args []s
 // refusal prefers the broker's own words to the general text of its code.
 func refusal(err error, message string) error {
 	if _, coded := errors.AsType[*kerr.Error](err); coded && message != "" {
-		return errors.New(message)
+		return reworded{err, message}
 	}
 	return err
+}
+
+type reworded struct {
+	error
+	message string
+}
+
+func (r reworded) Error() string { return r.message }
+
+func (r reworded) Unwrap() error { return r.error }
+
+// checkSees tells a topic that the user may not see from one that does not exist.
+func (a admin) checkSees(ctx context.Context, name string) error {
+	_, err := a.Metadata(ctx, name)
+	switch {
+	case !errors.Is(err, kerr.TopicAuthorizationFailed):
+		return nil
+	case name == catalog.ChangesTopic || name == catalog.CommitsTopic:
+		return reworded{err, name + " needs read on every table and on each event topic; a table's own topic needs only that table"}
+	}
+	return reworded{err, fmt.Sprintf("you lack read on the table or topic %q", name)}
 }
 
 // topic returns a topic that exists.
@@ -69,7 +93,8 @@ func (a admin) topic(ctx context.Context, name string) (kadm.TopicDetail, error)
 		return kadm.TopicDetail{}, fmt.Errorf("reach the Kafka port: %w", err)
 	}
 	if !topics.Has(name) {
-		return kadm.TopicDetail{}, fmt.Errorf("there is no topic %q, and a table has one only if it is commitOrdered%s", name, suggest.Closest(name, topics.Names()))
+		return kadm.TopicDetail{}, cmp.Or(a.checkSees(ctx, name),
+			fmt.Errorf("there is no topic %q, and a table has one only if it is commitOrdered%s", name, suggest.Closest(name, topics.Names())))
 	}
 	return topics[name], nil
 }

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"example.com/seqstream/client"
 )
 
 func profileCommand() *cobra.Command {
@@ -21,33 +24,35 @@ A command goes by the first of these:
   --server or --profile
   SEQSTREAM_SERVER or SEQSTREAM_PROFILE
   the profile in use
-  ` + defaultServer
+  ` + defaultServer + `
+
+A profile's credentials go only to its own servers. It stores the paths of the files
+that hold secrets, and never a secret.`
 	return cmd
 }
 
 func profileAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "add NAME --server URL[,URL]",
-		Short:   "Store a cluster's addresses under a name",
-		Example: "  seqstream profile add prod --server 10.0.0.1:9080,10.0.0.2:9080\n  seqstream profile use prod",
+		Short:   "Store a cluster's addresses, and how to log in there, under a name",
+		Example: "  seqstream profile add prod --server 10.0.0.1:9080,10.0.0.2:9080 --tls-ca ca.pem --user ann\n  seqstream profile use prod",
 		Args:    takes(1),
 	}
 	servers := cmd.Flags().String("server", "", "`URL[,URL]` of any nodes")
 	replace := cmd.Flags().Bool("replace", false, "replace a profile of that name")
+	addLoginFlags(cmd.Flags())
 	return printing(cmd, func(_ context.Context, out printer, args []string) error {
-		name, added := args[0], profile{Servers: splitServers(*servers)}
+		name, added := args[0], profile{splitServers(*servers), loginOf(cmd.Flags())}
 		switch {
 		case !plainWord.MatchString(name):
 			return fmt.Errorf("a profile's name is one word of letters, digits, dots and dashes, unlike %q", name)
 		case len(added.Servers) == 0:
 			return errors.New("give the cluster's addresses with --server")
 		}
-		r, err := added.connect(out)
-		if err != nil {
+		if err := added.prepare(); err != nil {
 			return err
 		}
-		r.Close() // the addresses are well formed, and the cluster need not be up yet
-		err = editProfiles(func(all *profiles) error {
+		err := editProfiles(func(all *profiles) error {
 			if _, exists := all.ByName[name]; exists && !*replace {
 				return fmt.Errorf("profile %q exists; add --replace to replace it", name)
 			}
@@ -59,6 +64,29 @@ func profileAddCommand() *cobra.Command {
 		}
 		return out.done("added profile %s", name)
 	})
+}
+
+// prepare checks a profile, whose cluster need not be up yet, and makes its paths hold
+// in any directory.
+func (p *profile) prepare() (err error) {
+	for _, path := range []*string{&p.PasswordFile, &p.TokenFile, &p.TLSCA} {
+		if *path != "" && err == nil {
+			*path, err = filepath.Abs(*path)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	config, err := clientConfig(p.Servers, credentials{login: p.login, from: "the flags"})
+	if err != nil {
+		return err
+	}
+	config.User, config.Password = "", "" // the password may be left to a prompt
+	c, err := client.New(config)
+	if err == nil {
+		c.Close()
+	}
+	return err
 }
 
 func profileUseCommand() *cobra.Command {
@@ -124,7 +152,16 @@ func profileShowCommand() *cobra.Command {
 		case out.asJSON:
 			return printJSON(out, t)
 		}
-		out.table("profile\t"+printable(cmp.Or(t.Name, "none")), "servers\t"+printable(strings.Join(t.Servers, ",")), "from\t"+t.From)
+		var rows []string
+		for _, row := range [][2]string{
+			{"profile", cmp.Or(t.Name, "none")}, {"servers", strings.Join(t.Servers, ",")}, {"from", t.From},
+			{"user", t.User}, {"password file", t.PasswordFile}, {"token file", t.TokenFile}, {"TLS CA", t.TLSCA},
+		} {
+			if row[1] != "" {
+				rows = append(rows, row[0]+"\t"+printable(row[1]))
+			}
+		}
+		out.table(rows...)
 		return nil
 	})
 }

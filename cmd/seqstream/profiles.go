@@ -29,6 +29,7 @@ const (
 // profile is how to reach a cluster.
 type profile struct {
 	Servers []string `yaml:"servers" json:"servers"`
+	login   `yaml:",inline"`
 }
 
 // profiles is the file. A field that this version does not know is an error, so
@@ -110,6 +111,7 @@ type target struct {
 func addTargetFlags(flags *pflag.FlagSet) {
 	flags.String("server", "", "`URL[,URL]` of any nodes (default $"+serverVariable+", the profile's, or "+defaultServer+")")
 	flags.String("profile", "", "`PROFILE` that names the cluster (default $"+profileVariable+", or the one in use)")
+	addLoginFlags(flags)
 }
 
 func targetOf(flags *pflag.FlagSet) (target, error) {
@@ -126,8 +128,10 @@ func chooseTarget(serverFlag, profileFlag string) (target, error) {
 		switch servers := splitServers(rank.servers); {
 		case len(servers) > 0 && rank.name != "":
 			return target{}, fmt.Errorf("%s and %s both name a cluster; keep one of them", rank.serversFrom, rank.nameFrom)
+		case strings.Contains(rank.servers, "@"): // before anything prints it
+			return target{}, fmt.Errorf("%s has an @; give credentials with --user or --token-file", rank.serversFrom)
 		case len(servers) > 0:
-			return target{profile: profile{servers}, From: rank.serversFrom}, nil
+			return target{profile: profile{Servers: servers}, From: rank.serversFrom}, nil
 		case rank.name != "":
 			return storedTarget(rank.name, rank.nameFrom)
 		}
@@ -142,7 +146,7 @@ func storedTarget(name, from string) (target, error) {
 		return target{}, err
 	}
 	if name = cmp.Or(name, all.Current); name == "" {
-		return target{profile: profile{[]string{defaultServer}}, From: "default"}, nil
+		return target{profile: profile{Servers: []string{defaultServer}}, From: "default"}, nil
 	}
 	p, err := all.find(name)
 	return target{name, p, from}, err

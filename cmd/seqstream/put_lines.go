@@ -103,7 +103,7 @@ func (r remote) reportRound(round []line, results []client.Result, total *tally)
 		var wire api.Result
 		if failure, failed := errors.AsType[*client.Error](result.Err); failed {
 			wire.Error = &api.Error{Code: api.Code(failure.Code), Message: failure.Message}
-			reachable = reachable && !wire.Error.Code.Passing()
+			reachable = reachable && !wire.Error.Code.Passing() && failure.Code != client.ErrUnauthenticated
 			total.failed++
 			r.notef("line %d: %v", l.number, failure)
 		} else if wire.Commit = wireCommit(result.Commit); wire.Replayed {

@@ -3,12 +3,14 @@ package main
 import (
 	"bufio"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/term"
 
 	"example.com/seqstream/client"
@@ -24,28 +26,53 @@ type remote struct {
 func onCluster(cmd *cobra.Command, run func(ctx context.Context, r remote, args []string) error) *cobra.Command {
 	addTargetFlags(cmd.Flags())
 	return printing(cmd, func(ctx context.Context, out printer, args []string) error {
-		t, err := targetOf(cmd.Flags())
+		t, config, err := configOf(cmd.Flags())
+		if err == nil && config.User != "" && config.Password == "" {
+			config.Password, err = askPassword(ctx, "Password for "+config.User, "give it with --password-file or "+passwordVariable)
+		}
 		if err != nil {
 			return err
 		}
-		r, err := t.connect(out)
+		c, err := client.New(config)
 		if err != nil {
 			return err
 		}
-		defer r.Close()
-		if err = run(ctx, r, args); t.Name != "" && errors.Is(err, client.ErrUnavailable) {
+		defer c.Close()
+		err = advise(run(ctx, remote{c, out}, args), config)
+		if t.Name != "" && (errors.Is(err, client.ErrUnavailable) || errors.Is(err, client.ErrUnauthenticated)) {
 			return fmt.Errorf("profile %s: %w", t.Name, err) // it may have been chosen weeks ago
 		}
 		return err
 	})
 }
 
-func (p profile) connect(out printer) (remote, error) {
-	c, err := client.New(client.Config{Servers: p.Servers})
-	return remote{c, out}, err
+func isDenial(err error) bool {
+	return errors.Is(err, client.ErrUnauthenticated) || errors.Is(err, client.ErrForbidden)
 }
 
-// confirm asks before data is destroyed, unless yes was given.
+// advise adds what to do about a failure of access.
+func advise(err error, config client.Config) error {
+	_, unknownCA := errors.AsType[x509.UnknownAuthorityError](err)
+	var advice string
+	switch unknown := errors.Is(err, client.ErrUnauthenticated) || errors.Is(err, kerr.SaslAuthenticationFailed); {
+	case unknownCA:
+		advice = "name the CA's certificate with --tls-ca FILE"
+	case unknown && config.Token != "":
+		advice = `check the token, or get another with "seqstream user token create"`
+	case unknown && config.User != "":
+		advice = fmt.Sprintf(`check the name %q and its password, which an admin can replace with "seqstream user password"`, config.User)
+	case unknown:
+		advice = "give --user NAME or --token-file FILE, or store them in a profile"
+	case errors.Is(err, client.ErrForbidden), errors.Is(err, kerr.TopicAuthorizationFailed),
+		errors.Is(err, kerr.GroupAuthorizationFailed), errors.Is(err, kerr.ClusterAuthorizationFailed):
+		advice = `"seqstream acl list" shows your grants, and an admin adds one with "seqstream acl grant"`
+	default:
+		return err
+	}
+	return fmt.Errorf("%w\n%s", err, advice)
+}
+
+// confirm asks before data or access is destroyed, unless yes was given.
 func confirm(yes bool, warning string) error {
 	if yes {
 		return nil

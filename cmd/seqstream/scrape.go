@@ -11,10 +11,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 
+	"example.com/seqstream/client"
+	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/limits"
+	"example.com/seqstream/internal/link"
 )
 
 // scrape is one node's metrics at one moment. The zero value has none.
@@ -23,21 +27,38 @@ type scrape struct {
 	families map[string]*dto.MetricFamily
 }
 
-func scrapeNode(ctx context.Context, address string) (scrape, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/metrics", nil)
+// scraper reads any node's metrics, with a client's TLS settings and credentials.
+type scraper struct {
+	link.Link
+	http *http.Client
+}
+
+func newScraper(c *client.Client) scraper {
+	l := link.Of(c)
+	return scraper{l, &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: l.TLS}}}
+}
+
+func (s scraper) scrape(ctx context.Context, address string) (scrape, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, s.URL(address)+"/metrics", nil)
 	if err != nil {
 		return scrape{}, err
 	}
+	s.Authorize(req)
 	at := time.Now() // counters are read first, whatever the rest waits for
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := s.http.Do(req)
 	if err != nil {
 		return scrape{}, err
 	}
 	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return scrape{}, fmt.Errorf("%s answers %s", req.URL, resp.Status)
+	page := io.LimitReader(resp.Body, limits.RequestBytes)
+	var failure api.Failure
+	switch {
+	case resp.StatusCode == http.StatusOK:
+		return parseScrape(at, page)
+	case json.UnmarshalRead(page, &failure) == nil && failure.Error != nil:
+		return scrape{}, &client.Error{Code: client.Code(failure.Error.Code), Message: failure.Error.Message}
 	}
-	return parseScrape(at, io.LimitReader(resp.Body, limits.RequestBytes))
+	return scrape{}, fmt.Errorf("%s answers %s", req.URL, resp.Status)
 }
 
 func parseScrape(at time.Time, page io.Reader) (scrape, error) {

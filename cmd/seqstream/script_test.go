@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -22,7 +23,8 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"seqstream": 
 type kafkaKey struct{}
 
 // TestScripts runs the command as the files in testdata say. Each has a node of
-// its own in $SEQSTREAM_SERVER, and free addresses in $FREE1 to $FREE4.
+// its own in $SEQSTREAM_SERVER, and free addresses in $FREE1 to $FREE4. $CERT and $KEY
+// are files that $CA has signed, and $OTHER_CA has not.
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
@@ -33,6 +35,11 @@ func TestScripts(t *testing.T) {
 			env.Values[kafkaKey{}] = testcluster.Kafka(tb, cluster.Kafka, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 			for _, name := range []string{"HOME", "XDG_CONFIG_HOME", "AppData"} { // where profiles are, on any system
 				env.Setenv(name, env.WorkDir)
+			}
+			ca := testkit.NewCA(tb)
+			certFile, keyFile := ca.Issue()
+			for name, path := range map[string]string{"CA": ca.File, "CERT": certFile, "KEY": keyFile, "OTHER_CA": testkit.NewCA(tb).File} {
+				env.Setenv(name, path)
 			}
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			for _, name := range []string{"FREE1", "FREE2", "FREE3", "FREE4"} {
@@ -61,6 +68,10 @@ func TestScripts(t *testing.T) {
 			"http": func(ts *testscript.TestScript, _ bool, args []string) {
 				status, body := testcluster.Send(t, http.MethodGet, args[0], args[1], "")
 				fmt.Fprintf(ts.Stdout(), "%d\n%s", status, body)
+			},
+			// "capture NAME PATTERN" sets a variable to the pattern's group in the last output.
+			"capture": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Setenv(args[0], regexp.MustCompile(args[1]).FindStringSubmatch(ts.ReadFile("stdout"))[1])
 			},
 			// "mode FILE" prints the file's permissions.
 			"mode": func(ts *testscript.TestScript, _ bool, args []string) {

@@ -126,7 +126,7 @@ func setFlag(flags *pflag.FlagSet, name, value string) error {
 
 // foreignVariable matches the admin's password, the client commands' variables, and those
 // that Kubernetes makes for any Service whose name starts with seqstream.
-var foreignVariable = regexp.MustCompile(`^(ADMIN_PASSWORD|SERVER|PROFILE|USER|(PASSWORD|TOKEN)(_FILE)?|TLS_CA)$|(^|_)(SERVICE_HOST|PORT)($|_)`)
+var foreignVariable = regexp.MustCompile(`^((ADMIN|NEW)_PASSWORD|SERVER|PROFILE|USER|(PASSWORD|TOKEN)(_FILE)?|TLS_CA)$|(^|_)(SERVICE_HOST|PORT)($|_)`)
 
 // misspeltVariables describes the variables that are nearly settings. They are no
 // error, since the environment is shared with other programs and versions.

@@ -30,7 +30,8 @@ func topCommand() *cobra.Command {
 		Long: `Watch rates, latency, lag and leaders, as small charts. q or Ctrl-C ends it.
 
 With --count or -o json, or if the output is no terminal, it prints a line for each
-sample instead. It reads /metrics at each node's advertised HTTP address.`,
+sample instead. It reads /metrics at each node's advertised HTTP address, which
+takes read on the cluster.`,
 		Example: "  seqstream top\n  seqstream top --count 1 -o json | jq .groups",
 		Args:    takes(0),
 	}
@@ -47,26 +48,37 @@ sample instead. It reads /metrics at each node's advertised HTTP address.`,
 		if err != nil {
 			return err
 		}
-		ctx, stop := context.WithCancel(ctx)
-		defer stop()
-		samples := r.watch(ctx, cluster.Nodes, *every)
+		ctx, stop := context.WithCancelCause(ctx)
+		defer stop(nil)
+		samples := r.watch(ctx, cluster.Nodes, *every, stop)
 		if r.asJSON || *limit > 0 || !isTerminal(os.Stdout) {
-			return r.printSamples(samples, *limit)
+			err = r.printSamples(samples, *limit)
+		} else {
+			err = showLive(ctx, samples)
 		}
-		return showLive(ctx, samples)
+		if isDenial(context.Cause(ctx)) {
+			return context.Cause(ctx)
+		}
+		return err
 	})
 }
 
 // watch yields a sample at once, which has no rates, and then one for each interval.
-func (r remote) watch(ctx context.Context, known []client.Node, every time.Duration) iter.Seq[sample] {
+// It calls deny, which ends ctx, if a node refuses the user.
+func (r remote) watch(ctx context.Context, known []client.Node, every time.Duration, deny context.CancelCauseFunc) iter.Seq[sample] {
 	return func(yield func(sample) bool) {
 		var nodes atomic.Pointer[[]client.Node]
 		nodes.Store(&known)
 		go r.followNodes(ctx, &nodes, every)
 		var m sampler
-		for tick := time.Tick(every); ; {
-			s := m.next(time.Now(), askAll(ctx, *nodes.Load()))
-			if ctx.Err() != nil || !yield(s) {
+		for metrics, tick := newScraper(r.Client), time.Tick(every); ; {
+			at, answers := time.Now(), metrics.askAll(ctx, *nodes.Load())
+			for _, a := range answers {
+				if isDenial(a.err) {
+					deny(a.err)
+				}
+			}
+			if ctx.Err() != nil || !yield(m.next(at, answers)) {
 				return
 			}
 			select {
@@ -97,7 +109,7 @@ func (r remote) followNodes(ctx context.Context, nodes *atomic.Pointer[[]client.
 	}
 }
 
-func askAll(ctx context.Context, nodes []client.Node) []answer {
+func (s scraper) askAll(ctx context.Context, nodes []client.Node) []answer {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	answers := make([]answer, len(nodes))
@@ -108,7 +120,7 @@ func askAll(ctx context.Context, nodes []client.Node) []answer {
 		}
 		scrapes.Go(func() {
 			a := &answers[i]
-			a.scrape, a.err = scrapeNode(ctx, node.HTTP)
+			a.scrape, a.err = s.scrape(ctx, node.HTTP)
 			if failure, ok := errors.AsType[*url.Error](a.err); ok && failure.Timeout() {
 				a.err = fmt.Errorf("%s does not answer", node.HTTP)
 			} else if ok {

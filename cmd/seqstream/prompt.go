@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/term"
+)
+
+const newPasswordVariable = envPrefix + "NEW_PASSWORD"
+
+// secretOf does not quote a path that names no file, since it may be the secret itself.
+func secretOf(flag, path string) (string, error) {
+	secret, err := readSecret(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return "", fmt.Errorf("the file of %s does not exist; it takes a path, and not the secret itself", flag)
+	}
+	return secret, err
+}
+
+// askPassword reads one from the terminal, unseen. Without a terminal, its error ends
+// with what to do otherwise.
+func askPassword(ctx context.Context, prompt, otherwise string) (string, error) {
+	keyboard := os.Stdin
+	if !term.IsTerminal(int(keyboard.Fd())) && isTerminal(os.Stderr) { // the input is a command's data
+		if tty, err := os.Open("/dev/tty"); err == nil {
+			defer tty.Close()
+			keyboard = tty
+		}
+	}
+	fd := int(keyboard.Fd())
+	before, err := term.GetState(fd)
+	if err != nil {
+		return "", errors.New("there is no terminal to ask for the password on; " + otherwise)
+	}
+	fmt.Fprintf(os.Stderr, "%s: ", printable(prompt))
+	defer fmt.Fprintln(os.Stderr)
+	var typed []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		typed, err = term.ReadPassword(fd)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		if err != nil || len(typed) == 0 {
+			return "", errors.New("no password was given")
+		}
+		return string(typed), nil
+	case <-ctx.Done(): // Ctrl-C does not end the read, and would leave the terminal mute
+		return "", errors.Join(errors.New("no password was given"), term.Restore(fd, before))
+	}
+}
+
+// newPassword takes it from the file, the environment or the terminal, in that order.
+func newPassword(ctx context.Context, user, file string) (string, error) {
+	if file != "" {
+		return secretOf("--new-password-file", file)
+	}
+	if password := os.Getenv(newPasswordVariable); password != "" {
+		return password, nil
+	}
+	const otherwise = "give the new one with --new-password-file or " + newPasswordVariable
+	password, err := askPassword(ctx, "New password for "+user, otherwise)
+	if err != nil {
+		return "", err
+	}
+	again, err := askPassword(ctx, "The same again", otherwise)
+	if err == nil && again != password {
+		err = errors.New("the two passwords differ; nothing was changed")
+	}
+	return password, err
+}
