@@ -53,6 +53,7 @@ func FuzzBackup(f *testing.F) {
 	lines := []byte(`M{"cluster":"c","shards":1,"takenAt":"2026-01-02T03:04:05Z","format":1}` + "\n" +
 		`S{"id":-1,"entries":1}` + "\nBa snap\nB\nBshot\nE\x01\x02\x00an entry\n" + `S{"id":0,"commitSeq":7}` + "\nBanother\nZ")
 	f.Add(lines, true)
+	f.Add(bytes.Replace(lines, []byte(`"entries":1`), []byte(`"entries":2`), 1), true)
 	f.Add(framed(lines), false)
 	f.Add([]byte("seqstream backup 1\nM\x08\x00\x00\x00"+"\x00\x00\x00\x00"), false)
 	f.Fuzz(func(t *testing.T, file []byte, isLines bool) {

@@ -152,7 +152,11 @@ func Verify(in io.Reader) (Contents, error) {
 	c := Contents{Manifest: r.Manifest}
 	err = r.Each(func(s Shard) error {
 		c.Replicas = append(c.Replicas, s)
-		return nil
+		_, err := io.Copy(io.Discard, r)
+		for i := 0; err == nil && i < s.Entries; i++ {
+			_, err = r.Entry()
+		}
+		return err
 	})
 	c.Bytes = r.frames.offset
 	return c, err
