@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"example.com/seqstream/client"
+	"example.com/seqstream/internal/testcluster"
 	"example.com/seqstream/internal/testkit"
 )
 
@@ -161,5 +162,24 @@ func TestPausesOfAWrite(t *testing.T) {
 				t.Errorf("%s: got %v after %v", name, err, took)
 			}
 		})
+	}
+}
+
+func TestAForbiddenMutationFailsNoneThatShareItsRequest(t *testing.T) {
+	t.Parallel()
+	cluster, ctx := testcluster.Start(t, 1, notesSchema, testcluster.Secured(testkit.NewCA(t), "the admin's own")), testkit.Context(t)
+	config := cluster.ClientConfig()
+	config.User, config.Password = "bob", "bob's own"
+	testkit.Check(t, cluster.Client.CreateUser(ctx, config.User, config.Password, false))
+	testkit.Must(cluster.Client.Grant(ctx, client.Grant{User: "bob", Level: "write", Kind: "table", Name: "notes"}))(t)
+	results := connect(t, config).CommitAll(ctx, []client.Mutation{{Ops: []client.Op{keyed.Insert("a", nil)}}, {Ops: []client.Op{notes.Insert("a", nil)}}})
+	if !errors.Is(results[0].Err, client.ErrForbidden) || results[1].Err != nil {
+		t.Errorf("got %+v", results)
+	}
+
+	// A node's own answer to plain HTTP must not pass for a refusal of the input.
+	config.TLS = nil
+	if _, err := connect(t, config).Write(ctx, "", notes.Insert("b", nil)); !errors.Is(err, client.ErrUnavailable) || !strings.Contains(err.Error(), "use https://") {
+		t.Errorf("over plain HTTP, got %v", err)
 	}
 }
