@@ -23,13 +23,18 @@ type apache struct {
 	classPath, brokers string
 }
 
-// startApache installs a profile of testdata/apache/pom.xml, and starts three nodes.
-func startApache(tb testing.TB, profile, schemaText string) apache {
+// apacheClassPath installs a profile of testdata/apache/pom.xml.
+func apacheClassPath(tb testing.TB, profile string) string {
 	listing := filepath.Join(tb.TempDir(), "classpath")
 	run(tb, "", "mvn", "--quiet", "--batch-mode", "--file", "testdata/apache/pom.xml", "--activate-profiles", profile,
 		"dependency:build-classpath", "-Dmdep.outputFile="+listing)
-	c := startCluster(tb, 3, schemaText)
-	return apache{c, string(testkit.Must(os.ReadFile(listing))(tb)), strings.Join(c.kafka, ",")}
+	return string(testkit.Must(os.ReadFile(listing))(tb))
+}
+
+// startApache installs a profile, and starts three nodes.
+func startApache(tb testing.TB, profile, schemaText string) apache {
+	classPath, c := apacheClassPath(tb, profile), startCluster(tb, 3, schemaText)
+	return apache{c, classPath, strings.Join(c.kafka, ",")}
 }
 
 // jvm returns the arguments for java. Its options suit programs that live for seconds.

@@ -19,6 +19,8 @@ import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.KafkaException;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.security.plain.PlainLoginModule;
+import org.apache.kafka.common.security.scram.ScramLoginModule;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
@@ -29,6 +31,9 @@ public class Driver {
 
     public static void main(String[] args) throws Exception {
         Arrays.stream(args).skip(2).map(pair -> pair.split("=", 2)).forEach(pair -> settings.put(pair[0], pair[1]));
+        if (settings.containsKey("sasl.mechanism")) {
+            logIn();
+        }
         switch (args[0]) {
             case "join" -> join(args[1]);
             case "seek" -> seek(args[1], Long.parseLong((String) settings.remove("since")));
@@ -36,6 +41,14 @@ public class Driver {
             case "produce" -> produce(args[1]);
             default -> throw new IllegalArgumentException(args[0]);
         }
+    }
+
+    static void logIn() {
+        var module = settings.get("sasl.mechanism").equals("PLAIN") ? PlainLoginModule.class : ScramLoginModule.class;
+        settings.put("sasl.jaas.config", "%s required username=\"%s\" password=\"%s\";"
+            .formatted(module.getName(), settings.remove("sasl.username"), settings.remove("sasl.password")));
+        settings.put("ssl.truststore.type", "PEM");
+        settings.put("ssl.truststore.location", settings.remove("ssl.ca.location"));
     }
 
     static void say(Object... fields) {

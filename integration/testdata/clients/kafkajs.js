@@ -1,5 +1,6 @@
 // Drives kafkajs by the protocol in README.md.
 const { once } = require('node:events')
+const { readFileSync } = require('node:fs')
 const { createInterface } = require('node:readline')
 const { CompressionTypes, Kafka } = require('kafkajs')
 
@@ -7,7 +8,12 @@ const PARTITIONS = 4
 
 const [command, topic, ...pairs] = process.argv.slice(2)
 const settings = Object.fromEntries(pairs.map(pair => pair.split('=')))
+const login = settings['sasl.mechanism'] && {
+  ssl: { ca: readFileSync(settings['ssl.ca.location']) },
+  sasl: { mechanism: settings['sasl.mechanism'], username: settings['sasl.username'], password: settings['sasl.password'] },
+}
 const kafka = new Kafka({
+  ...login,
   brokers: settings['bootstrap.servers'].split(','),
   logCreator: () => ({ log }) => console.error(JSON.stringify(log)), // the default writes to standard output
 })

@@ -5,12 +5,25 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
 type franzDriver job
 
 func (d franzDriver) client(options ...kgo.Opt) *kgo.Client {
-	return must(kgo.NewClient(append(options, kgo.SeedBrokers(d.brokers...))...))
+	if auth := (scram.Auth{User: d.user, Pass: d.password}); d.tls != nil {
+		options = append(options, kgo.DialTLSConfig(d.tls), kgo.SASL(map[string]sasl.Mechanism{
+			"SCRAM-SHA-256": auth.AsSha256Mechanism(), "SCRAM-SHA-512": auth.AsSha512Mechanism(),
+			"PLAIN": plain.Auth{User: d.user, Pass: d.password}.AsMechanism(),
+		}[d.mechanism]))
+	}
+	client := must(kgo.NewClient(append(options, kgo.SeedBrokers(d.brokers...))...))
+	if d.tls != nil {
+		check(client.Ping(context.Background())) // a producer would try a refused login again for ever
+	}
+	return client
 }
 
 func (d franzDriver) join(ctx context.Context) {

@@ -6,6 +6,8 @@ package main
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"log"
@@ -20,6 +22,9 @@ type job struct {
 	topic    string
 	brokers  []string
 	settings map[string]string
+	// tls is nil unless the job is to log in.
+	tls                       *tls.Config
+	mechanism, user, password string
 }
 
 // driver is one client. Its consumers run until their context ends.
@@ -37,6 +42,11 @@ func main() {
 		j.settings[name] = value
 	}
 	j.brokers = strings.Split(j.settings["bootstrap.servers"], ",")
+	j.mechanism, j.user, j.password = j.settings["sasl.mechanism"], j.settings["sasl.username"], j.settings["sasl.password"]
+	if j.mechanism != "" {
+		j.tls = &tls.Config{RootCAs: x509.NewCertPool()}
+		j.tls.RootCAs.AppendCertsFromPEM(must(os.ReadFile(j.settings["ssl.ca.location"])))
+	}
 	d := map[string]driver{"franz-go": franzDriver(j), "sarama": saramaDriver(j), "kafka-go": segmentDriver(j)}[os.Args[1]]
 	switch os.Args[2] {
 	case "join":

@@ -13,9 +13,19 @@ import (
 
 type saramaDriver job
 
+func (d saramaDriver) config() *sarama.Config {
+	config := sarama.NewConfig()
+	config.Net.TLS.Enable, config.Net.TLS.Config = d.tls != nil, d.tls
+	config.Net.SASL.Enable, config.Net.SASL.User, config.Net.SASL.Password = d.tls != nil, d.user, d.password
+	if d.settings["sasl.handshake"] == "0" {
+		config.Net.SASL.Version, config.ApiVersionsRequest = sarama.SASLHandshakeV0, false
+	}
+	return config
+}
+
 func (d saramaDriver) consumerConfig() *sarama.Config {
 	sarama.Logger = log.Default() // by default, a consumer's errors go only here
-	config := sarama.NewConfig()
+	config := d.config()
 	if d.settings["strict"] != "" {
 		config.Consumer.Group.ResetInvalidOffsets, config.Consumer.Return.Errors = false, true
 	}
@@ -92,7 +102,7 @@ func (d saramaDriver) groupless(ctx context.Context, position func(sarama.Client
 }
 
 func (d saramaDriver) producer() (send func([]string) error, finish func() error, err error) {
-	config := sarama.NewConfig()
+	config := d.config()
 	config.Producer.Return.Successes = true // a SyncProducer insists
 	if acks := d.settings["acks"]; acks != "" {
 		config.Producer.RequiredAcks = sarama.RequiredAcks(must(strconv.Atoi(acks)))

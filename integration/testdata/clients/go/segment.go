@@ -11,9 +11,18 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/sasl/plain"
 )
 
 type segmentDriver job
+
+func (d segmentDriver) dialer() *kafka.Dialer {
+	dialer := *kafka.DefaultDialer
+	if d.tls != nil {
+		dialer.TLS, dialer.SASLMechanism = d.tls, plain.Mechanism{Username: d.user, Password: d.password}
+	}
+	return &dialer
+}
 
 func (d segmentDriver) join(ctx context.Context) {
 	// A Reader tells of its assignment only in its log.
@@ -32,7 +41,7 @@ func (d segmentDriver) join(ctx context.Context) {
 		}
 	}
 	d.consume(ctx, kafka.NewReader(kafka.ReaderConfig{
-		Brokers: d.brokers, Topic: d.topic, GroupID: d.settings["group.id"], Logger: kafka.LoggerFunc(watch), ErrorLogger: log.Default(),
+		Brokers: d.brokers, Dialer: d.dialer(), Topic: d.topic, GroupID: d.settings["group.id"], Logger: kafka.LoggerFunc(watch), ErrorLogger: log.Default(),
 	}))
 }
 
@@ -46,8 +55,8 @@ func (d segmentDriver) resume(ctx context.Context, offset int64) {
 
 func (d segmentDriver) groupless(ctx context.Context, position func(*kafka.Reader) error) {
 	var readers sync.WaitGroup
-	for _, partition := range must(kafka.LookupPartitions(ctx, "tcp", d.brokers[0], d.topic)) {
-		reader := kafka.NewReader(kafka.ReaderConfig{Brokers: d.brokers, Topic: d.topic, Partition: partition.ID, ErrorLogger: log.Default()})
+	for _, partition := range must(d.dialer().LookupPartitions(ctx, "tcp", d.brokers[0], d.topic)) {
+		reader := kafka.NewReader(kafka.ReaderConfig{Brokers: d.brokers, Dialer: d.dialer(), Topic: d.topic, Partition: partition.ID, ErrorLogger: log.Default()})
 		check(position(reader))
 		readers.Go(func() { d.consume(ctx, reader) })
 	}
@@ -75,6 +84,9 @@ func (segmentDriver) consume(ctx context.Context, reader *kafka.Reader) {
 
 func (d segmentDriver) producer() (send func([]string) error, finish func() error, err error) {
 	writer := &kafka.Writer{Addr: kafka.TCP(d.brokers...), Topic: d.topic}
+	if d.tls != nil {
+		writer.Transport = &kafka.Transport{TLS: d.tls, SASL: d.dialer().SASLMechanism}
+	}
 	if acks := d.settings["acks"]; acks != "" {
 		writer.RequiredAcks = kafka.RequiredAcks(must(strconv.Atoi(acks)))
 	}

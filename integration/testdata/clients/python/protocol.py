@@ -1,5 +1,6 @@
 """The Python drivers' side of the protocol in ../README.md."""
 
+import ssl
 import sys
 import threading
 
@@ -18,6 +19,9 @@ def keywords():
     spelled["bootstrap_servers"] = spelled["bootstrap_servers"].split(",")
     if "acks" in spelled:
         spelled["acks"] = int(spelled["acks"])
+    if "sasl_mechanism" in spelled:
+        spelled["sasl_plain_username"], spelled["sasl_plain_password"] = spelled.pop("sasl_username"), spelled.pop("sasl_password")
+        spelled["ssl_context"] = ssl.create_default_context(cafile=spelled.pop("ssl_ca_location"))
     return spelled
 
 
