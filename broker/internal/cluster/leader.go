@@ -134,6 +134,18 @@ func (k call[Req, Res]) there(ctx context.Context, c *Cluster, s *shard, r *reig
 	return res, peer.ErrNotServed
 }
 
+// IsLed reports whether the shard seems to have a leader.
+func (c *Cluster) IsLed(shard int) bool {
+	_, current := c.reignOf(c.shard(shard))
+	return current
+}
+
+// AwaitLeader waits out an election as a call would, and calls nothing.
+func (c *Cluster) AwaitLeader(ctx context.Context, shard int) error {
+	_, err := call[struct{}, struct{}]{}.onLeader(ctx, c, shard, struct{}{})
+	return err
+}
+
 // onLeader runs the call on the shard's leader, waiting out an election.
 func (k call[Req, Res]) onLeader(ctx context.Context, c *Cluster, shard int, req Req) (res Res, err error) {
 	s := c.shard(shard)
@@ -143,6 +155,8 @@ func (k call[Req, Res]) onLeader(ctx context.Context, c *Cluster, shard int, req
 		switch r, current := c.reignOf(s); {
 		case !current:
 			err = peer.ErrNotServed
+		case k.serve == nil:
+			return res, nil
 		case r.leader == c.options.Self.Node:
 			res, err = k.here(ctx, c, s, req)
 		default:

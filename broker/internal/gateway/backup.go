@@ -14,6 +14,7 @@ func (r *request) backup(w http.ResponseWriter) error {
 	if p := r.params(); p.err != nil {
 		return p.err
 	}
+	w = r.exchange.ResponseWriter // it holds no memory, and has a patience of its own
 	w.Header().Set("Content-Type", "application/octet-stream")
 	if r.Method == http.MethodHead {
 		return nil

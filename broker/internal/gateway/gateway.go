@@ -17,6 +17,8 @@ import (
 	"example.com/seqstream/broker/internal/roster"
 	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/budget"
+	"example.com/seqstream/internal/limits"
 )
 
 // Gateway is an http.Handler. Until Open, it answers only the probes.
@@ -24,6 +26,7 @@ type Gateway struct {
 	log     *slog.Logger
 	mux     *http.ServeMux
 	metrics *metrics
+	budget  *budget.Budget
 	opened  atomic.Pointer[cluster.Cluster]
 	// closing ends long polls, which would hold up a shutdown.
 	closing context.Context //nolint:containedctx // the node's lifetime, not a request's
@@ -33,15 +36,16 @@ type Gateway struct {
 type request struct {
 	*Gateway
 	*http.Request
-	cluster *cluster.Cluster
-	login   access.Login
+	cluster  *cluster.Cluster
+	login    access.Login
+	exchange *exchange
 	// refreshed says that the catalog has been checked since the request began.
 	refreshed bool
 }
 
 // New returns a gateway whose long polls end with closing.
 func New(closing context.Context, log *slog.Logger) *Gateway {
-	g := &Gateway{log: log, mux: http.NewServeMux(), closing: closing}
+	g := &Gateway{log: log, budget: budget.New(limits.ClientMemory), mux: http.NewServeMux(), closing: closing}
 	g.metrics = newMetrics(&g.opened)
 	for pattern, handler := range g.routes() {
 		g.mux.Handle(pattern, handler)
@@ -96,6 +100,7 @@ func (g *Gateway) Open(c *cluster.Cluster) { g.opened.Store(c) }
 var sameOrigin = http.NewCrossOriginProtection()
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	hurry(w, r)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if sameOrigin.Check(r) != nil {
 		reply(w, http.StatusForbidden, api.Failure{Error: api.Errorf(api.Invalid, "a web page from another origin cannot write here")})
@@ -128,6 +133,8 @@ func serveStream(g *Gateway, a audience, handle func(*request, http.ResponseWrit
 		}
 		call := &request{Gateway: g, Request: r, cluster: c}
 		err := call.admit(a)
+		w = call.begin(w)
+		defer call.exchange.keepOnly(0)
 		if err == nil {
 			err = handle(call, w)
 		}
@@ -145,6 +152,9 @@ func (g *Gateway) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if failure.Code == api.Unauthenticated {
 		challenge(w, r)
 	}
+	if failure.Code == api.Overloaded {
+		w.Header().Set("Retry-After", "1")
+	}
 	reply(w, failure.Code.Status(), api.Failure{Error: failure})
 }
 
@@ -154,6 +164,9 @@ func reply[Body any](w http.ResponseWriter, status int, body Body) {
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
+	}
+	if e, ok := w.(*exchange); ok {
+		e.keepOnly(len(text))
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)

@@ -1,35 +1,42 @@
 package gateway
 
 import (
-	"errors"
-	"io"
-	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
 	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/budget"
 	"example.com/seqstream/internal/limits"
 )
 
-func (r *request) body() ([]byte, error) {
-	tooLarge := func() error { return api.Errorf(api.TooLarge, "a request has at most %d bytes", limits.RequestBytes) }
-	if r.ContentLength > limits.RequestBytes {
-		return nil, tooLarge()
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, limits.RequestBytes))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, tooLarge()
-	}
-	if err != nil {
-		return nil, api.Errorf(api.Invalid, "could not read the request: %v", err)
-	}
-	return body, nil
+// bodyKind is a body that is not a write.
+type bodyKind struct {
+	name string
+	most int
+	// decodedPerByte is about what it costs at worst.
+	decodedPerByte int
 }
 
-func decodeBody[T any](r *request) (*T, error) {
-	body, err := r.body()
+var (
+	schemaBody  = bodyKind{"a schema", limits.SchemaBytes, 200}
+	queryBody   = bodyKind{"a query", limits.QueryBytes, 16}
+	draftBody   = bodyKind{"a request", limits.RequestBytes, 8}
+	controlBody = bodyKind{"this request", limits.ControlBytes, 32}
+)
+
+// body returns once there is room to decode it.
+func (r *request) body(kind bodyKind) ([]byte, error) {
+	body, err := r.receive(kind.name, kind.most)
+	if cost := budget.Charge(len(body) * kind.decodedPerByte); cost > 0 {
+		err = r.reserve(cost)
+	}
+	return body, err
+}
+
+func decodeBody[T any](r *request, kind bodyKind) (*T, error) {
+	body, err := r.body(kind)
 	if err != nil {
 		return nil, err
 	}

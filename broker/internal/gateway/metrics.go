@@ -45,6 +45,10 @@ func newMetrics(opened *atomic.Pointer[cluster.Cluster]) *metrics {
 func (g *Gateway) Monitor() *monitor.Monitor { return g.metrics.monitor }
 
 func (r *request) scrape(w http.ResponseWriter) error {
+	const scrapeBytes = 512 << 10
+	if err := r.reserve(scrapeBytes); err != nil {
+		return err
+	}
 	promhttp.HandlerFor(r.metrics.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r.Request)
 	return nil
 }

@@ -23,7 +23,7 @@ type pending struct {
 
 func (r *request) mutate() (*api.Commit, error) {
 	began := time.Now()
-	body, err := r.body()
+	body, err := r.mutations()
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +36,7 @@ func (r *request) mutate() (*api.Commit, error) {
 
 func (r *request) mutateBatch() (api.BatchReply, error) {
 	began := time.Now()
-	body, err := r.body()
+	body, err := r.mutations()
 	if err != nil {
 		return api.BatchReply{}, err
 	}
@@ -125,6 +125,9 @@ func (r *request) propose(shard int, queue []pending) {
 				break
 			}
 			commands = append(commands, next)
+		}
+		if !r.cluster.IsLed(shard) { // the other shards' writes do not wait for its election
+			r.exchange.turn.Release()
 		}
 		outcomes, err := r.cluster.Propose(r.Context(), shard, commands)
 		for i, p := range queue[:len(commands)] {

@@ -28,7 +28,7 @@ type planned struct {
 }
 
 func (r *request) query() (*api.Page, error) {
-	in, err := decodeBody[api.Query](r)
+	in, err := decodeBody[api.Query](r, queryBody)
 	if err != nil {
 		return nil, err
 	}
@@ -36,12 +36,16 @@ func (r *request) query() (*api.Page, error) {
 	if bad != nil {
 		return nil, bad
 	}
+	read := p.at.shards(r.cluster.Shards())
+	if err := r.reserve(min(len(read), fanOut)*pageBytes(p.Limit), read...); err != nil {
+		return nil, err
+	}
 	var mu sync.Mutex
 	var plans []api.Plan
 	page := query.NewPage(&p.Spec)
 	shards, ctx := errgroup.WithContext(r.Context())
 	shards.SetLimit(fanOut)
-	for _, shard := range p.at.shards(r.cluster.Shards()) {
+	for _, shard := range read {
 		shards.Go(func() error {
 			result, err := r.cluster.Query(ctx, shard, p.request())
 			mu.Lock()

@@ -102,6 +102,9 @@ func (r *request) get() (jsontext.Value, error) {
 		return nil, bad
 	}
 	at, err := r.locate(r.PathValue("table"), p.text("shardKey"), id, anyShard)
+	if err == nil {
+		err = r.reserve(pageBytes(1), at.shard)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -135,6 +138,23 @@ func (r *request) changes() (api.Changes, error) {
 		defer context.AfterFunc(r.closing, cancel)()
 	}
 	req.Table, req.ShardKey = at.table, at.key
-	page, err := r.cluster.Changes(ctx, at.shard, req, wait)
+	page, err := r.awaitChanges(ctx, at.shard, req, wait)
 	return page, cmp.Or(r.need(api.Read, api.OnTable, at.table.Name), err) // it may have been revoked meanwhile
+}
+
+// awaitChanges waits with a page of no rows, and so holds no room meanwhile.
+func (r *request) awaitChanges(ctx context.Context, shard int, req store.ChangesRequest, wait time.Duration) (api.Changes, error) {
+	if wait > 0 {
+		peek := req
+		peek.Limit = 0
+		page, err := r.cluster.Changes(ctx, shard, peek, wait)
+		if err != nil || !page.More || len(page.Rows) > 0 {
+			return page, err
+		}
+		req.After = page.Cursor
+	}
+	if err := r.reserve(limits.PageBytes, shard); err != nil { // one commit may fill it, whatever the limit
+		return api.Changes{}, err
+	}
+	return r.cluster.Changes(ctx, shard, req, 0)
 }

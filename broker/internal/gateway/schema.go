@@ -13,7 +13,6 @@ import (
 	"example.com/seqstream/broker/internal/cluster"
 	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/api"
-	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/schema"
 )
 
@@ -45,13 +44,11 @@ func (r *request) applySchema() (api.Schema, error) {
 	if p.err != nil {
 		return api.Schema{}, p.err
 	}
-	body, err := r.body()
+	body, err := r.body(schemaBody)
 	if err != nil {
 		return api.Schema{}, err
 	}
 	switch change.Schema, err = schema.Parse(body); {
-	case len(body) > limits.SchemaBytes:
-		return api.Schema{}, api.Errorf(api.TooLarge, "%v", err)
 	case err != nil:
 		return api.Schema{}, api.Errorf(api.Invalid, "%v", err)
 	case !r.login.Rights().IsAdmin():

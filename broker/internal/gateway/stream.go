@@ -52,6 +52,9 @@ func (r *request) rowsOf(p *params) (at place, req store.RowsRequest, err error)
 	if at, err = r.locate(r.PathValue("table"), "", "", shard); err == nil && at.shard == anyShard {
 		err = api.Errorf(api.ShardRequired, "table %q is sharded; give shard from 0 to %d", at.table.Name, r.cluster.Shards()-1)
 	}
+	if err == nil {
+		err = r.reserve(limits.SnapshotBytes+limits.DocumentBytes, at.shard)
+	}
 	return at, store.RowsRequest{Table: at.table, After: p.text("after")}, err
 }
 

@@ -45,7 +45,7 @@ type draftRead struct {
 
 func (r *request) readDraft() (*api.DraftReply, error) {
 	began := time.Now()
-	in, err := decodeBody[api.DraftRead](r)
+	in, err := decodeBody[api.DraftRead](r, draftBody)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,14 @@ func (r *request) readDraft() (*api.DraftReply, error) {
 	}
 	d.Mutation.BeganMicros = began.UnixMicro()
 	scope := d.Mutation.Scope
-	draft, err := r.cluster.Draft(r.Context(), scope.Shard(r.cluster.Shards()), d.DraftRequest)
+	shard, rows := scope.Shard(r.cluster.Shards()), 1
+	if d.Query != nil {
+		rows = d.query.Limit
+	}
+	if err := r.reserve(pageBytes(rows), shard); err != nil {
+		return nil, err
+	}
+	draft, err := r.cluster.Draft(r.Context(), shard, d.DraftRequest)
 	if err != nil {
 		return nil, err
 	}

@@ -38,7 +38,7 @@ func (r *request) editAccess(edit access.Edit, password *string) (changed []api.
 
 // decodeSecret keeps the decoder's message, which quotes what it stumbles on, to itself.
 func decodeSecret[T any](r *request, shape string) (*T, error) {
-	in, err := decodeBody[T](r)
+	in, err := decodeBody[T](r, controlBody)
 	if api.Is(err, api.Invalid) {
 		err = api.Errorf(api.Invalid, "the body must be JSON like %s", shape)
 	}
@@ -85,7 +85,7 @@ func (r *request) revokeToken() (none struct{}, err error) {
 
 func editGrants(action access.Action) func(*request) (api.Granted, error) {
 	return func(r *request) (api.Granted, error) {
-		in, err := decodeBody[api.Grants](r)
+		in, err := decodeBody[api.Grants](r, controlBody)
 		if err != nil {
 			return api.Granted{}, err
 		}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"example.com/seqstream/broker/internal/cluster"
 )
 
@@ -59,7 +57,7 @@ func collectCluster(out samples, c *cluster.Cluster) {
 	for _, s := range vitals.Shards {
 		shard := strconv.Itoa(s.ID)
 		out.flag(hasLeader, s.HasLeader, shard)
-		out <- prometheus.MustNewConstMetric(leaderChanges, prometheus.CounterValue, float64(s.LeaderChanges), shard)
+		out.count(leaderChanges, int(s.LeaderChanges), shard)
 		out.gauge(replicas, float64(s.Replicas), shard)
 		out.gauge(available, float64(s.Available), shard)
 		for node, entries := range s.Behind {
