@@ -3,6 +3,11 @@
 // meanwhile room is taken back from clients that are slow to send or to read.
 package budget
 
+import "runtime"
+
+// writeBytesPerCore keeps a core busy, and takes it about a tenth of a second.
+const writeBytesPerCore = 1 << 20
+
 // Budget is a node's pools. A request takes from them in the order of the fields,
 // so no two requests wait for each other.
 type Budget struct {
@@ -21,7 +26,7 @@ type Budget struct {
 func New(bytes int) *Budget {
 	return &Budget{
 		Requests: newPool("requests", bytes/4),
-		Writes:   newPool("writes", bytes/128),
+		Writes:   newPool("writes", min(bytes/32, max(runtime.GOMAXPROCS(0), 2)*writeBytesPerCore)),
 		Fetches:  newPool("fetches", bytes/8*3),
 		Pages:    newPool("pages", bytes/8*3),
 	}

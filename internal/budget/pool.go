@@ -67,12 +67,14 @@ func (p *Pool) Free() int {
 	return max(state.Size-state.Held, 0)
 }
 
-// Hold is one request's part of a pool. It is for one goroutine, and may be used
-// again once it has been released.
+// Hold is one request's part of a pool. Only one goroutine at a time may take or
+// move bytes with it.
 type Hold struct {
 	pool     *Pool
 	owner    string
 	patience time.Duration
+	// spent is the time that its client has taken to send or to read.
+	spent time.Duration
 
 	// The rest is guarded by the pool's lock.
 	party  *party

@@ -22,28 +22,19 @@ const (
 	Grace = time.Second
 )
 
-// transfer is a request or a reply on its way.
-type transfer struct {
-	hold        *Hold
-	setDeadline func(time.Time) error
-	// spent is the time that the client has taken so far.
-	spent time.Duration
-}
-
-func (t *transfer) piece(move func() error) error {
+func (h *Hold) piece(setDeadline func(time.Time) error, move func() error) error {
 	began := time.Now()
-	_ = t.setDeadline(began.Add(limits.Stall)) // on a closed connection, the move fails too
-	end := t.hold.Lend(min(Grace, 10*Grace-t.spent), func() { _ = t.setDeadline(began) })
+	_ = setDeadline(began.Add(limits.Stall)) // on a closed connection, the move fails too
+	end := h.Lend(min(Grace, 10*Grace-h.spent), func() { _ = setDeadline(began) })
 	err := move()
 	end()
-	t.spent += time.Since(began)
+	h.spent += time.Since(began)
 	return err
 }
 
 // Receive reads until the end, or until it has most bytes. The hold grows with what
 // has arrived, and never by more than that, whatever size the client has claimed.
 func (h *Hold) Receive(ctx context.Context, from io.Reader, most int, setDeadline func(time.Time) error) ([]byte, error) {
-	t := transfer{hold: h, setDeadline: setDeadline}
 	var pieces [][]byte
 	for received, ended := 0, false; received < most && !ended; {
 		size := min(max(received, FreeBytes), pieceBytes, most-received)
@@ -54,7 +45,7 @@ func (h *Hold) Receive(ctx context.Context, from io.Reader, most int, setDeadlin
 		}
 		piece := make([]byte, 0, size)
 		// io.ReadFull would report the end, and a body that was cut short, alike.
-		err := t.piece(func() (err error) {
+		err := h.piece(setDeadline, func() (err error) {
 			for len(piece) < size && err == nil {
 				var n int
 				n, err = from.Read(piece[len(piece):size])
@@ -73,11 +64,10 @@ func (h *Hold) Receive(ctx context.Context, from io.Reader, most int, setDeadlin
 	return slices.Concat(pieces...), nil
 }
 
-// Send writes a reply, for which the hold must stand.
+// Send writes a reply or a part of one, for which the hold must stand.
 func (h *Hold) Send(to io.Writer, reply []byte, setDeadline func(time.Time) error) error {
-	t := transfer{hold: h, setDeadline: setDeadline}
 	for piece := range slices.Chunk(reply, pieceBytes) {
-		if err := t.piece(func() error { _, err := to.Write(piece); return err }); err != nil {
+		if err := h.piece(setDeadline, func() error { _, err := to.Write(piece); return err }); err != nil {
 			return err
 		}
 	}

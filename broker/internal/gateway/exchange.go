@@ -3,12 +3,16 @@ package gateway
 // A request is refused as overloaded only before it has done anything, and as a whole.
 
 import (
+	"bufio"
 	"cmp"
 	"errors"
 	"io"
 	"net/http"
 	"os"
 	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/budget"
@@ -20,12 +24,16 @@ const (
 	writePatience, readPatience = time.Second, 5 * time.Second
 	// writeBytes is what a write costs beside its body.
 	writeBytes = 2 << 10
+	// streamBytes is the size from which a page is sent as it is encoded.
+	streamBytes = 128 << 10
 )
 
 // exchange is what a request holds of the node's budget, and the way to its client.
 type exchange struct {
 	http.ResponseWriter
 	body, turn, reply *budget.Hold
+	// rowBytes is the size of the rows that the reply will have, if that is known.
+	rowBytes int
 }
 
 // hurry bounds the time that a client can take over a request that is refused unread.
@@ -39,7 +47,9 @@ func hurry(w http.ResponseWriter, r *http.Request) {
 // begin shares the budget out by user or, while there are none, by host.
 func (r *request) begin(w http.ResponseWriter) *exchange {
 	b, owner := r.budget, cmp.Or(r.login.User, budget.HostOf(r.RemoteAddr))
-	r.exchange = &exchange{w, b.Requests.Hold(owner, writePatience), b.Writes.Hold(owner, writePatience), b.Pages.Hold(owner, readPatience)}
+	r.exchange = &exchange{
+		ResponseWriter: w, body: b.Requests.Hold(owner, writePatience), turn: b.Writes.Hold(owner, writePatience), reply: b.Pages.Hold(owner, readPatience),
+	}
 	return r.exchange
 }
 
@@ -55,6 +65,24 @@ func (e *exchange) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	return len(p), nil
+}
+
+// expect notes a reply's rows.
+func (e *exchange) expect(rows []jsontext.Value) {
+	for _, row := range rows {
+		e.rowBytes += len(row)
+	}
+}
+
+// replyStreaming is for a large page, whose text would take several times its size to
+// build, all for nothing if the client does not read it.
+func replyStreaming[Body any](e *exchange, body Body) {
+	e.keepOnly(e.rowBytes)
+	e.Header().Set("Content-Type", "application/json")
+	out := bufio.NewWriterSize(e, streamBytes)
+	if json.MarshalWrite(out, body, replyOptions) != nil || out.WriteByte('\n') != nil || out.Flush() != nil {
+		panic(http.ErrAbortHandler) // so that a client that is still there sees a failure
+	}
 }
 
 func overloaded(what string) *api.Error {

@@ -112,7 +112,9 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func serve[Reply any](g *Gateway, a audience, handle func(*request) (Reply, error)) http.Handler {
 	return serveStream(g, a, func(r *request, w http.ResponseWriter) error {
 		body, err := handle(r)
-		if err == nil {
+		if err == nil && r.exchange.rowBytes > streamBytes {
+			replyStreaming(r.exchange, body)
+		} else if err == nil {
 			reply(w, http.StatusOK, body)
 		}
 		return err
@@ -158,9 +160,11 @@ func (g *Gateway) fail(w http.ResponseWriter, r *http.Request, err error) {
 	reply(w, failure.Code.Status(), api.Failure{Error: failure})
 }
 
+// A message may quote input that is not UTF-8.
+var replyOptions = json.JoinOptions(json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+
 func reply[Body any](w http.ResponseWriter, status int, body Body) {
-	// A message may quote input that is not UTF-8.
-	text, err := json.Marshal(body, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	text, err := json.Marshal(body, replyOptions)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return

@@ -60,6 +60,7 @@ func (r *request) query() (*api.Page, error) {
 		return nil, err
 	}
 	out := p.page(page.Hits())
+	r.exchange.expect(out.Page)
 	if in.Explain {
 		out.Plans = slices.SortedFunc(slices.Values(plans), func(a, b api.Plan) int { return a.Shard - b.Shard })
 	}

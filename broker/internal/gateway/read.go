@@ -139,6 +139,7 @@ func (r *request) changes() (api.Changes, error) {
 	}
 	req.Table, req.ShardKey = at.table, at.key
 	page, err := r.awaitChanges(ctx, at.shard, req, wait)
+	r.exchange.expect(page.Rows)
 	return page, cmp.Or(r.need(api.Read, api.OnTable, at.table.Name), err) // it may have been revoked meanwhile
 }
 
