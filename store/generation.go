@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -47,7 +48,8 @@ func (db *DB) recoverGeneration(shard int) (generation, error) {
 	if err != nil {
 		return generation{}, err
 	}
-	if err := disk.MakeDir(current.dir); err != nil {
+	// Both are synced each time, since a killed process may have only made the first.
+	if err := errors.Join(disk.MakeDir(db.shardDir(shard)), disk.MakeDir(current.dir)); err != nil {
 		return generation{}, err
 	}
 	return current, removeExcept(db.shardDir(shard), map[string]bool{current.dir: true})

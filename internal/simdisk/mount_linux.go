@@ -18,7 +18,7 @@ func mount(v *volume, at string) (unmount func(force bool) error, _ error) {
 	forever := new(24 * time.Hour)
 	options := fs.Options{EntryTimeout: forever, AttrTimeout: forever, MountOptions: fuse.MountOptions{
 		Name: "simdisk", DirectMountStrict: true, MaxWrite: 1 << 20,
-		ExplicitDataCacheControl: true, DisableXAttrs: true, DisableReadDirPlus: true,
+		ExplicitDataCacheControl: true, DisableXAttrs: true, DisableReadDirPlus: true, DisableSplice: true,
 	}}
 	// The library opens descriptors that a child started just now would inherit.
 	syscall.ForkLock.RLock()

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"sync"
@@ -74,10 +75,10 @@ func Open(path string, onFailure func(error)) (*Store, error) {
 		path: path, spare: spareBytes, onFailure: onFailure,
 		writes: make(chan write, 1024), logs: make(map[uint16]*Log), recent: make(map[uint64]*raft.Log),
 	}
-	if err := s.survey(); err != nil {
+	if err := s.settle(); err != nil {
 		return nil, err
 	}
-	if err := os.RemoveAll(s.draftPath()); err != nil {
+	if err := s.survey(); err != nil {
 		return nil, err
 	}
 	if err := s.openBolt(); err != nil {
@@ -88,6 +89,25 @@ func Open(path string, onFailure func(error)) (*Store, error) {
 	}
 	s.writer.Go(s.writeLoop)
 	return s, nil
+}
+
+// settle makes the file durable as it is. Bolt reuses the pages that its last commit
+// freed, and a killed process may not have synced that commit. A new file gets its name
+// only once it is whole, since bolt cannot open one whose first write was torn.
+func (s *Store) settle() error {
+	if err := os.RemoveAll(s.draftPath()); err != nil {
+		return err
+	}
+	if _, err := os.Stat(s.path); errors.Is(err, os.ErrNotExist) {
+		draft, err := bbolt.Open(s.draftPath(), disk.FileMode, new(boltOptions))
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(draft.Close(), os.Rename(s.draftPath(), s.path)); err != nil {
+			return err
+		}
+	}
+	return errors.Join(disk.Sync(s.path), disk.Sync(filepath.Dir(s.path)))
 }
 
 // openBolt leaves the old handle, which fails every call, if it cannot open the file.
@@ -119,7 +139,6 @@ func (s *Store) survey() error {
 	return errors.Join(err, db.Close())
 }
 
-// recoverJournal also syncs the directory of a new store, in making its journal.
 func (s *Store) recoverJournal(path string) error {
 	lap, err := s.bolt.Get(lapKey)
 	if err != nil && !errors.Is(err, raftboltdb.ErrKeyNotFound) {

@@ -6,8 +6,6 @@ package kv
 
 import (
 	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -38,9 +36,17 @@ type DB struct {
 	memTable int64
 	free     func(path string) (int64, error)
 
-	renewing sync.Mutex // orders renewals, so that latest never moves back
-	mu       sync.Mutex
-	latest   *snapshot
+	// committing keeps a commit from resting on a log file whose name is not yet synced,
+	// and orders renewals, so that latest never moves back.
+	committing sync.Mutex
+	// failure stays set. A failed sync leaves a hole in the log, and a start would drop
+	// every commit after it.
+	failure error
+	// rewriting is set while Badger moves values by commits of its own.
+	rewriting atomic.Bool
+
+	mu     sync.Mutex
+	latest *snapshot
 	// older holds the earlier snapshots that may still have users, oldest first.
 	older   []*snapshot
 	written Cost
@@ -88,16 +94,13 @@ func open(dir string, log *slog.Logger, memTable int64, free func(string) (int64
 	if err := disk.MakeDir(dir); err != nil {
 		return nil, err
 	}
-	if err := removeEmptyLogs(dir); err != nil {
-		return nil, err
-	}
 	db := &DB{
 		dir: dir, log: log, memTable: memTable, free: free,
 		closing: make(chan struct{}), starved: make(chan struct{}, 1), collect: make(chan struct{}, 1),
 	}
 	setTripwire()
 	db.health.cleared.Store(mismatches.Load())
-	opened, err := badger.Open(badger.DefaultOptions(dir).
+	opened, err := openDurably(badger.DefaultOptions(dir).
 		WithLogger(logger{db}).
 		// Unsynced writes can leave holes in older memtables after a power loss.
 		WithSyncWrites(true).
@@ -123,28 +126,6 @@ func open(dir string, log *slog.Logger, memTable int64, free func(string) (int64
 	openDBs.Add(1)
 	db.renew()
 	return db, nil
-}
-
-// removeEmptyLogs clears up after a kill between creating a log and sizing it,
-// or between emptying one and removing it. Badger refuses to open such a file.
-func removeEmptyLogs(dir string) error {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		if ext := filepath.Ext(entry.Name()); ext != ".mem" && ext != ".vlog" {
-			continue
-		}
-		info, err := entry.Info()
-		if err == nil && info.Size() == 0 {
-			err = os.Remove(filepath.Join(dir, entry.Name()))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Close must come after every view is closed.
@@ -200,15 +181,23 @@ func (db *DB) Commit(prefix string, layer *Layer) error {
 }
 
 func (db *DB) update(write func(*badger.Txn) error) error {
-	if err := db.badger.Update(write); err != nil {
+	txn := db.badger.NewTransaction(true)
+	defer txn.Discard()
+	if err := write(txn); err != nil {
 		return err
 	}
-	// Badger may have started a new log file, and does not sync its name.
-	if err := disk.Sync(db.dir); err != nil {
-		return err
+	db.committing.Lock()
+	defer db.committing.Unlock()
+	if db.failure == nil {
+		db.failure = txn.Commit()
 	}
-	db.renew()
-	return nil
+	if db.failure == nil { // Badger may have started a new log file
+		db.failure = disk.Sync(db.dir)
+	}
+	if db.failure == nil {
+		db.renew()
+	}
+	return db.failure
 }
 
 // Erase deletes a range in many small commits, until it is gone or stop closes.
@@ -254,8 +243,6 @@ func (db *DB) writtenSoFar() Cost {
 }
 
 func (db *DB) renew() {
-	db.renewing.Lock()
-	defer db.renewing.Unlock()
 	fresh := &snapshot{txn: db.badger.NewTransaction(false)}
 	fresh.users.Store(1)
 	db.mu.Lock()

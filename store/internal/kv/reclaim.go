@@ -98,6 +98,8 @@ func (db *DB) reclaim() error {
 	if err := db.flatten(); err != nil {
 		return err
 	}
+	db.rewriting.Store(true)
+	defer db.rewriting.Store(false)
 	for !db.isClosing() {
 		switch err := db.badger.RunValueLogGC(0.5); {
 		case errors.Is(err, badger.ErrNoRewrite):
