@@ -99,6 +99,7 @@ func (n *Node) start(ctx context.Context, config Config) error {
 		DiskReserve: config.DiskReserve, FreeBytes: config.freeBytes,
 		Exposed: config.AdminPassword != "" || n.exposedToClients() != nil && !config.Insecure,
 	}
+	n.options.Client.Name = fmt.Sprint("seqstream node ", n.ID())
 	n.kafkaOptions = kafkaproto.Options{Log: config.Logger, AutoCreateTopics: config.AutoCreateTopics}
 	if !strings.HasSuffix(config.Peer, ":0") { // no one can know a port that is picked now
 		n.options.ListenFor = 2 * config.ElectionTimeout

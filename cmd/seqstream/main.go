@@ -42,7 +42,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		devCommand(), serveCommand(), schemaCommand(), putCommand(), getCommand(), queryCommand(), tailCommand(), republishCommand(),
 		topicCommand(), groupCommand(), clusterCommand(), nodeCommand(), shardCommand(), backupCommand(), benchCommand(), versionCommand(),
-		topCommand(), profileCommand(), userCommand(), aclCommand(),
+		verifyCommand(), topCommand(), profileCommand(), userCommand(), aclCommand(),
 	)
 	addCompletions(root)
 	return root

@@ -18,6 +18,9 @@ import (
 
 // Client reaches other nodes.
 type Client struct {
+	// Name tells whatever lies between two nodes who is calling. It proves nothing.
+	Name string
+
 	keeper *certs.Keeper
 	secret atomic.Pointer[string]
 	// A connection to a stranger has proved nothing, so it is never used again.
@@ -54,7 +57,7 @@ func (c *Client) secretFor(to Target) string {
 // Close drops the idle connections.
 func (c *Client) Close() { c.members.CloseIdleConnections() }
 
-func (t Target) request(ctx context.Context, path string, body []byte) (*http.Request, error) {
+func (c *Client) request(ctx context.Context, t Target, path string, body []byte) (*http.Request, error) {
 	if t.Address == "" {
 		return nil, fmt.Errorf("%w: %s has no known address", ErrNotServed, t.Name)
 	}
@@ -63,6 +66,7 @@ func (t Target) request(ctx context.Context, path string, body []byte) (*http.Re
 		return nil, fmt.Errorf("%w: %w", ErrNotServed, err)
 	}
 	req.Header.Set(recipientHeader, t.Name)
+	req.Header.Set("User-Agent", c.Name)
 	return req, nil
 }
 
@@ -73,7 +77,7 @@ func Call[Res, Req any](ctx context.Context, c *Client, to Target, call string, 
 	if err != nil {
 		return res, err
 	}
-	req, err := to.request(context.WithValue(ctx, targetKey{}, to), callPath+call, body)
+	req, err := c.request(context.WithValue(ctx, targetKey{}, to), to, callPath+call, body)
 	if err != nil {
 		return res, err
 	}
@@ -110,7 +114,7 @@ func failure(resp *http.Response) error {
 
 // Dial opens a stream.
 func (c *Client) Dial(ctx context.Context, to Target, stream string) (net.Conn, error) {
-	req, err := to.request(ctx, streamPath+stream, nil)
+	req, err := c.request(ctx, to, streamPath+stream, nil)
 	if err != nil {
 		return nil, err
 	}

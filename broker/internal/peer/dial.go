@@ -66,7 +66,7 @@ func (c *Client) challenge(ctx context.Context, conn net.Conn, to Target) error 
 		}
 		state = new(secured.ConnectionState())
 	}
-	req, err := to.request(ctx, challengePath, nil)
+	req, err := c.request(ctx, to, challengePath, nil)
 	if err != nil {
 		return err
 	}
