@@ -97,15 +97,9 @@ func (g *Gateway) routes() map[string]http.Handler {
 // Open starts to serve the cluster.
 func (g *Gateway) Open(c *cluster.Cluster) { g.opened.Store(c) }
 
-var sameOrigin = http.NewCrossOriginProtection()
-
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	hurry(w, r)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if sameOrigin.Check(r) != nil {
-		reply(w, http.StatusForbidden, api.Failure{Error: api.Errorf(api.Invalid, "a web page from another origin cannot write here")})
-		return
-	}
 	g.mux.ServeHTTP(w, r)
 }
 
