@@ -156,7 +156,7 @@ func (c *compaction) tombstonesHaveExpired(s partlog.Segment) bool {
 }
 
 func (c *compaction) scan(s partlog.Segment, visit func(batch.Batch) error) error {
-	return partlog.Scan(s.Path(c.log.Dir()), s.Size, visit)
+	return partlog.Scan(s.Path(c.log.Dir()), s, visit)
 }
 
 func (c *compaction) noteKeys(b batch.Batch) error {

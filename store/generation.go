@@ -142,14 +142,14 @@ func removeExcept(dir string, keep map[string]bool) error {
 }
 
 // eachFile visits the segment files that the checkpoint in view names, in order.
-func (g generation) eachFile(view *kv.View, s *state, visit func(path string, size int64) error) error {
+func (g generation) eachFile(view *kv.View, s *state, visit func(path string, segment partlog.Segment) error) error {
 	for _, id := range s.logs(g.shard) {
 		segments, err := storedSegments(view, id)
 		if err != nil {
 			return err
 		}
 		for _, segment := range segments {
-			if err := visit(segment.Path(g.logDir(id)), segment.Size); err != nil {
+			if err := visit(segment.Path(g.logDir(id)), segment); err != nil {
 				return err
 			}
 		}

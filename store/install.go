@@ -16,6 +16,7 @@ import (
 	"example.com/seqstream/internal/fault"
 	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/store/internal/kv"
+	"example.com/seqstream/store/internal/partlog"
 )
 
 // Install replaces the shard with the snapshot that r holds, in one step and
@@ -97,7 +98,7 @@ func (db *DB) fill(g generation, r io.Reader) (Position, error) {
 	if err := disk.MakeDir(g.dir); err != nil {
 		return Position{}, err
 	}
-	err = g.eachFile(view, &received, func(path string, size int64) error { return db.fillFile(path, size, in) })
+	err = g.eachFile(view, &received, func(path string, s partlog.Segment) error { return db.fillFile(path, s.Size, in) })
 	if err == nil {
 		err = in.verify()
 	}

@@ -72,8 +72,8 @@ func (p *Snapshot) Size() (int64, error) {
 		return 0, err
 	}
 	size := int64(len(snapshotHeader)) + int64(keys) + crc32.Size
-	err := p.generation.eachFile(p.view, &p.state, func(_ string, fileSize int64) error {
-		size += fileSize
+	err := p.generation.eachFile(p.view, &p.state, func(_ string, segment partlog.Segment) error {
+		size += segment.Size
 		return nil
 	})
 	return size, err
@@ -115,8 +115,8 @@ func (p *Snapshot) writeContent(w io.Writer, exceptKey string) error {
 	if err := p.writeKeys(w, exceptKey); err != nil {
 		return err
 	}
-	return p.generation.eachFile(p.view, &p.state, func(path string, size int64) error {
-		return p.shard.failIfDamaged(partlog.Scan(path, size, func(b batch.Batch) error {
+	return p.generation.eachFile(p.view, &p.state, func(path string, segment partlog.Segment) error {
+		return p.shard.failIfDamaged(partlog.Scan(path, segment, func(b batch.Batch) error {
 			_, err := w.Write(b)
 			return err
 		}))

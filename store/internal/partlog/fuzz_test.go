@@ -31,6 +31,7 @@ func FuzzSegment(f *testing.F) {
 	segment := log.Segments()[0]
 	written := testkit.Must(os.ReadFile(segment.Path(dir)))(f)
 	f.Add(written, segment.Encode())
+	f.Add(slices.Concat([]byte{1}, written[1:]), "")
 	f.Add(slices.Concat(written[:70], make([]byte, 30), written[100:]), Gaps{{1, 5}, {7, 1 << 50}}.Encode())
 
 	f.Fuzz(func(t *testing.T, content []byte, stored string) {
@@ -58,7 +59,7 @@ func FuzzSegment(f *testing.F) {
 				check("FindTime", true, err)
 			}
 			var scanned []byte
-			err = Scan(segment.Path(dir), segment.Size, func(b batch.Batch) error {
+			err = Scan(segment.Path(dir), segment, func(b batch.Batch) error {
 				scanned = append(scanned, b...)
 				return nil
 			})

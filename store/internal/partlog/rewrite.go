@@ -13,20 +13,20 @@ import (
 	"example.com/seqstream/internal/fault"
 )
 
-// Scan visits the batches of a segment's file, and checks each. A batch is valid
-// only during its visit.
-func Scan(path string, size int64, visit func(batch.Batch) error) error {
+// Scan visits the batches of a segment's file, and checks each: also its offset, which
+// its checksum leaves out. A batch is valid only during its visit.
+func Scan(path string, s Segment, visit func(batch.Batch) error) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	in, b := bufio.NewReaderSize(file, int(min(size, 256<<10))), make(batch.Batch, batch.HeaderBytes)
-	for ; size > 0; size -= b.Size() {
+	in, b := bufio.NewReaderSize(file, int(min(s.Size, 256<<10))), make(batch.Batch, batch.HeaderBytes)
+	for size, offset := s.Size, s.Base; size > 0; size, offset = size-b.Size(), b.Next() {
 		if _, err := io.ReadFull(in, b[:batch.HeaderBytes]); err != nil {
 			return blame(file, err)
 		}
-		if !b.IsPlausible() || b.Size() > size {
+		if !s.continues(offset, b) || b.Size() > size {
 			return blame(file, ErrDamaged)
 		}
 		b = slices.Grow(b[:batch.HeaderBytes], int(b.Size()))[:b.Size()]
@@ -56,7 +56,7 @@ func (l *Log) Rewrite(from, to int, tombstones Span, edit func(batch.Batch) (bat
 	w := bufio.NewWriterSize(file, 256<<10)
 	for _, s := range inputs {
 		out.Epochs = compactEpochs(append(out.Epochs, s.Epochs...))
-		err = errors.Join(err, Scan(s.Path(l.dir), s.Size, func(b batch.Batch) error {
+		err = errors.Join(err, Scan(s.Path(l.dir), s, func(b batch.Batch) error {
 			kept, err := edit(b)
 			if len(kept) > 0 {
 				out.add(kept)
