@@ -30,10 +30,10 @@ type Group struct {
 
 	queue queue
 	// inFlight has a value for each entry that is unanswered.
-	inFlight    chan struct{}
-	handingOver sync.Mutex
-	marks       marks
-	changed     notify.Signal
+	inFlight                   chan struct{}
+	handingOver, reconfiguring sync.Mutex
+	marks                      marks
+	changed                    notify.Signal
 	// life ends when the group starts to close.
 	life    context.Context //nolint:containedctx // the group's lifetime, not a request's
 	end     context.CancelFunc
@@ -59,6 +59,7 @@ func (h *Host) Start(id int, self Member, shard *store.Shard, founders []Member)
 		return leader || state
 	}))
 	g.workers.Go(func() { g.followLeadership(observations) })
+	g.workers.Go(g.watchLeader)
 	g.workers.Go(g.proposeLoop)
 	g.workers.Go(g.truncateLoop)
 	return g, nil
@@ -89,11 +90,7 @@ func (g *Group) startRaft(founders []Member) error {
 	if len(founders) == 0 || founders[0] != self {
 		return nil
 	}
-	// A shorter timeout makes a follower check for a leader at once. So the first
-	// founder stands without waiting, which spreads the leaders of a new cluster.
-	sooner := g.raft.ReloadableConfig()
-	sooner.HeartbeatTimeout = g.host.options.ElectionTimeout
-	return g.raft.ReloadConfig(sooner)
+	return g.lookForLeader() // the first founder stands at once, which spreads a new cluster's leaders
 }
 
 func (g *Group) raftConfig() *raft.Config {
@@ -102,7 +99,7 @@ func (g *Group) raftConfig() *raft.Config {
 	config.LocalID = g.self.id()
 	config.Logger = g.raftLogger()
 	config.LeaderLeaseTimeout = timeout
-	config.HeartbeatTimeout, config.ElectionTimeout = timeout+time.Millisecond, timeout+time.Millisecond
+	config.HeartbeatTimeout, config.ElectionTimeout = timeout, timeout+time.Millisecond
 	config.CommitTimeout = timeout / 5
 	config.MaxAppendEntries = 16
 	config.BatchApplyCh = true

@@ -56,9 +56,7 @@ func (g *Group) logLimits() (entries, bytes int) {
 
 func (g *Group) truncate() error {
 	keep, _ := g.entries.Tail(g.host.options.TrailingEntries, g.host.options.TrailingBytes)
-	config := g.raft.ReloadableConfig()
-	config.TrailingLogs = uint64(max(keep, minTrailing))
-	if err := g.raft.ReloadConfig(config); err != nil {
+	if err := g.reconfigure(func(c *raft.ReloadableConfig) { c.TrailingLogs = uint64(max(keep, minTrailing)) }); err != nil {
 		return err
 	}
 	return g.await(g.raft.Snapshot())
