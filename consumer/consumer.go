@@ -240,5 +240,10 @@ func (r *run) readSchema(ctx context.Context) (*schema.Schema, error) {
 func (r *run) dial(options ...kgo.Opt) (*kgo.Client, error) {
 	l := link.Of(r.client)
 	return kgo.NewClient(append(options, kgo.SeedBrokers(r.seeds...), kgo.DialTLSConfig(l.TLS), kgo.SASL(l.SASL...), kgo.WithHooks(r.doubts),
-		kgo.ClientID("seqstream-consumer"), kgo.MetadataMinAge(250*time.Millisecond))...)
+		kgo.ClientID("seqstream-consumer"), kgo.MetadataMinAge(250*time.Millisecond), kgo.RetryBackoffFn(backoff))...)
+}
+
+// backoff stays short for as long as an election takes, which franz-go's would overshoot.
+func backoff(failures int) time.Duration {
+	return min(time.Duration(failures)*50*time.Millisecond, time.Second)
 }
