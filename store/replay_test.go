@@ -4,14 +4,20 @@ import (
 	"bytes"
 	"flag"
 	"fmt"
+	"hash/crc32"
+	"maps"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
 	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/batch"
+	"example.com/seqstream/internal/batch/batchtest"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/testkit"
+	"example.com/seqstream/internal/topic"
 	"example.com/seqstream/seq"
 )
 
@@ -55,11 +61,32 @@ func randomMutation(random *rand.Rand) *command.Mutation {
 	return m
 }
 
+// cleanedTopic makes an ordinary topic that is soon both compacted and trimmed.
+func (r *replica) cleanedTopic() command.Log {
+	return r.editTopic(topic.Create, "cleanup.policy=compact,delete", "segment.bytes=600", "retention.bytes=3000", "min.cleanable.dirty.ratio=0", "delete.retention.ms=10000")
+}
+
+func randomProduce(random *rand.Rand, log command.Log) *command.Produce {
+	records := make([]batch.Record, 1+random.IntN(4))
+	for i := range records {
+		records[i] = batch.Record{Key: fmt.Sprint(random.IntN(40)), Value: strings.Repeat("v", random.IntN(300)), NullValue: random.IntN(6) == 0}
+	}
+	var from batch.Producer
+	if random.IntN(3) == 0 { // new, in order, repeated or out of order
+		from = batch.Producer{ID: 1 + random.Int64N(20), Epoch: 1, First: random.Int32N(4)}
+	}
+	sent := produce(log, from, records...)
+	if random.IntN(3) == 0 {
+		sent.Batch = batchtest.Gzipped(sent.Batch)
+	}
+	return sent
+}
+
 // lead commits a random log on a replica that nothing disturbs.
 func lead(t *testing.T, random *rand.Rand) (*replica, [][]command.Outcome) {
 	r := newReplica(t)
 	r.applySchema(replaySchemas[0])
-	outcomes := make([][]command.Outcome, 150)
+	log, outcomes := r.cleanedTopic(), make([][]command.Outcome, 180)
 	for len(r.log) < len(outcomes) {
 		r.now += seq.Timestamp(random.Int64N(3e9) - 1e9) // clocks also run backwards
 		switch roll, changing := random.IntN(20), r.Status().Pending != nil; {
@@ -71,14 +98,22 @@ func lead(t *testing.T, random *rand.Rand) (*replica, [][]command.Outcome) {
 			r.commit(&command.Sweep{Before: r.now - 20e9}, &command.Watermark{Floor: r.now + 1e9})
 		case roll == 2:
 			r.expire()
+		case roll == 3:
+			r.clean()
 		default:
 			commands := make([]command.Command, random.IntN(12))
 			for i := range commands {
-				commands[i] = randomMutation(random)
+				if commands[i] = randomMutation(random); random.IntN(4) == 0 {
+					commands[i] = randomProduce(random, log)
+				}
 			}
 			got := r.commit(commands...)
 			outcomes[len(r.log)-1] = got
 		}
+	}
+	r.clean()
+	if start := r.start(log); start == 0 || int64(len(r.records(log, start))) == r.bounds(log)[1]-start {
+		t.Fatal("the topic was not both trimmed and compacted")
 	}
 	return r, outcomes
 }
@@ -97,11 +132,53 @@ func TestEveryReplicaOfALogIsIdentical(t *testing.T) {
 				follower = disturb(follower, random)
 			}
 			follower.checkIndexes()
-			if got, want := follower.digest(), leader.digest(); got != want || leader.Status().CommitSeq == 0 {
+			if got, want := follower.digest(), leader.digest(); got != want || leader.Status().CommitSeq == 0 || follower.Status().Watermark != leader.Status().Watermark {
 				t.Errorf("the digests are %s and %s, at _commitSeq %d", got, want, leader.Status().CommitSeq)
 			}
 		})
 	}
+}
+
+// How a leader packs commands into entries decides where batches and segments end, and
+// nothing that a reader sees. A compaction names segments, so it is left out.
+func TestBatchingChangesNoDocumentAndNoOffset(t *testing.T) {
+	for seed := range uint64(*seeds) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		leader, _ := lead(t, random)
+		whole, split := newReplica(t), newReplica(t)
+		for _, entry := range leader.log {
+			rest := slices.DeleteFunc(slices.Clone(entry.Commands), func(c command.Command) bool { _, is := c.(*command.Compact); return is })
+			entry.Commands = rest
+			want, got := whole.follow(entry), []command.Outcome{}
+			for part := range slices.Chunk(rest, 1+random.IntN(3)) {
+				entry.Index, entry.Commands = uint64(len(split.log)+1), part
+				got = append(got, split.follow(entry)...)
+			}
+			if !reflect.DeepEqual(got, want) {
+				t.Fatalf("seed %d: entry %d gave %+v, and in parts %+v", seed, len(whole.log), want, got)
+			}
+		}
+		if !maps.Equal(whole.contents(), split.contents()) {
+			t.Errorf("seed %d: the documents or the records differ", seed)
+		}
+	}
+}
+
+// contents hashes each key but the state and the segments', and each record by its offset.
+func (r *replica) contents() map[string]uint32 {
+	all, pinned := map[string]uint32{}, r.pin()
+	defer pinned.Close()
+	for key, value := range pinned.view.Scan(allKeys) {
+		if key != stateKey && key[0] != segmentPrefix(command.Log{})[0] {
+			all[key] = crc32.ChecksumIEEE([]byte(value))
+		}
+	}
+	for log := range r.logs {
+		for _, record := range r.records(log, r.start(log)) {
+			all[fmt.Sprint(log, record.Offset)] = crc32.ChecksumIEEE(fmt.Appendf(nil, "%d %s %s", record.TimeMillis, record.Key, record.Value))
+		}
+	}
+	return all
 }
 
 func disturb(r *replica, random *rand.Rand) *replica {
