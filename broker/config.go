@@ -77,6 +77,12 @@ type Config struct {
 	// shards are refused: at least 256 MiB. The default is 1 GiB, or a quarter of
 	// the size of the node's documents if that is more.
 	DiskReserve int64
+	// MaxConnections bounds those of the HTTP port, and those of the Kafka port. The
+	// default is 5,000. It is lowered to a fifth of the process's limit on open files.
+	MaxConnections int
+	// ClientMemory bounds the bytes of requests and replies in flight: at least
+	// 64 MiB, and by default 512 MiB.
+	ClientMemory int64
 	// AutoCreateTopics makes an ordinary topic, of one partition, when a Kafka
 	// client asks this node for one that does not exist.
 	AutoCreateTopics bool
@@ -103,6 +109,7 @@ func (c Config) withDefaults() Config {
 	c.Kafka = cmp.Or(c.Kafka, "127.0.0.1:9092")
 	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, 500*time.Millisecond)
 	c.IdempotencyWindow = cmp.Or(c.IdempotencyWindow, 24*time.Hour)
+	c.ClientMemory = cmp.Or(c.ClientMemory, limits.ClientMemory)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.format = cmp.Or(c.format, command.Format)
 	if c.freeBytes == nil {
@@ -129,6 +136,10 @@ func (c *Config) check() error {
 		return errors.New("the election timeout must be at least 50ms")
 	case c.DiskReserve != 0 && c.DiskReserve < limits.MinDiskReserve:
 		return errors.New("the disk reserve must be at least 256 MiB, to hold what is in flight")
+	case c.MaxConnections < 0:
+		return fmt.Errorf("the most connections must be at least 1, not %d", c.MaxConnections)
+	case c.ClientMemory < limits.MinClientMemory:
+		return errors.New("the memory for clients must be at least 64 MiB")
 	case c.IdempotencyWindow < time.Minute:
 		return errors.New("the idempotency window must be at least a minute, to outlast a client's retries")
 	case c.ID != 0 && len(c.Peers) > 0 && c.Peers[c.ID] == "":

@@ -17,6 +17,7 @@ import (
 	"example.com/seqstream/broker/internal/peer"
 	"example.com/seqstream/broker/internal/roster"
 	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/budget"
 )
 
 // port is an address to listen on, and the address that others are told.
@@ -32,6 +33,9 @@ type port struct {
 	// keeper is nil without TLS. refusal is what a client without TLS is sent.
 	keeper  *certs.Keeper
 	refusal []byte
+	// limited is beneath TLS, and keeps up to limit connections.
+	limit   int
+	limited *budget.Port
 }
 
 type ports struct{ http, kafka, peer port }
@@ -123,8 +127,9 @@ func (p *port) listen(ctx context.Context) error {
 	if bound, ok := listener.Addr().(*net.TCPAddr); ok && p.advertised == "" { // port 0 becomes the real port
 		p.advertised = net.JoinHostPort(p.host(), strconv.Itoa(bound.Port))
 	}
-	if p.Listener = listener; p.keeper != nil {
-		p.Listener = p.keeper.Listen(listener, p.name, p.refusal)
+	p.limited = budget.NewPort(listener, p.limit)
+	if p.Listener = p.limited; p.keeper != nil {
+		p.Listener = p.keeper.Listen(p.limited, p.name, p.refusal)
 	}
 	return nil
 }

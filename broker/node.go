@@ -20,6 +20,8 @@ import (
 	"example.com/seqstream/broker/internal/gateway"
 	"example.com/seqstream/broker/internal/peer"
 	"example.com/seqstream/broker/internal/roster"
+	"example.com/seqstream/internal/budget"
+	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/kafkaproto"
 )
 
@@ -88,6 +90,7 @@ func (n *Node) start(ctx context.Context, config Config) error {
 	if n.ports, err = config.plan(dir.Self().Node, dir.Identity().Roster); err != nil {
 		return err
 	}
+	n.limitConnections(&config)
 	if err := n.listen(ctx); err != nil {
 		return err
 	}
@@ -100,12 +103,14 @@ func (n *Node) start(ctx context.Context, config Config) error {
 		Exposed: config.AdminPassword != "" || n.exposedToClients() != nil && !config.Insecure,
 	}
 	n.options.Client.Name = fmt.Sprint("seqstream node ", n.ID())
-	n.kafkaOptions = kafkaproto.Options{Log: config.Logger, AutoCreateTopics: config.AutoCreateTopics}
+	pools := budget.New(int(config.ClientMemory))
+	n.kafkaOptions = kafkaproto.Options{Log: config.Logger, Budget: pools, AutoCreateTopics: config.AutoCreateTopics}
 	if !strings.HasSuffix(config.Peer, ":0") { // no one can know a port that is picked now
 		n.options.ListenFor = 2 * config.ElectionTimeout
 	}
 	cluster.Greet(&n.options)
-	n.gateway = gateway.New(n.life, config.Logger)
+	n.gateway = gateway.New(n.life, config.Logger, pools)
+	n.gateway.Monitor().Limits(pools, n.byName())
 	n.gateway.Monitor().Directory(config.Dir)
 
 	// Clients' calls finish first, while the replicas and their peers are still there.
@@ -144,7 +149,7 @@ func (n *Node) listen(ctx context.Context) error {
 
 func (n *Node) serve(listener net.Listener, handler http.Handler) *http.Server {
 	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute,
+		Handler: handler, ReadHeaderTimeout: limits.Greeting, IdleTimeout: limits.HTTPIdle, MaxHeaderBytes: limits.HeaderBytes,
 		ErrorLog: slog.NewLogLogger(n.options.Log.Handler(), slog.LevelWarn),
 	}
 	go func() { n.end(fmt.Errorf("serve %s: %w", listener.Addr(), server.Serve(listener))) }()

@@ -50,7 +50,7 @@ and else from the file that --config names, as in "log-level: warn".`,
 		if config.Peers, err = parsePeers(peers); err != nil {
 			return err
 		}
-		if err := refuseZero(cmd, "id", "shards"); err != nil {
+		if err := refuseZero(cmd, "id", "shards", "max-connections"); err != nil {
 			return err
 		}
 		if config.AdminPassword, err = adminPassword(adminPasswordFile); err != nil {
@@ -104,6 +104,8 @@ and else from the file that --config names, as in "log-level: warn".`,
 	flags.DurationVar(&config.ElectionTimeout, "election-timeout", 0, "how long a leader may be silent (default 500ms)")
 	flags.DurationVar(&config.IdempotencyWindow, "idempotency-window", 0, "how long outcomes are remembered for retries (default 24h)")
 	flags.Var((*sizeFlag)(&config.DiskReserve), "disk-reserve", "free `SIZE` below which writes are refused, such as 10GiB (default 1GiB, or a quarter of the documents)")
+	flags.IntVar(&config.MaxConnections, "max-connections", 0, "most connections on the HTTP port, and on the Kafka port (default 5000)")
+	flags.Var((*sizeFlag)(&config.ClientMemory), "client-memory", "`SIZE` of the requests and replies in flight (default 512MiB)")
 	flags.BoolVar(&config.AutoCreateTopics, "auto-create-topics", false, "make an ordinary topic when a Kafka client asks for one that does not exist")
 	diagnose.addFlags(flags)
 	flags.String(configFlag, "", "YAML `FILE` of settings, named as these flags are")

@@ -18,7 +18,6 @@ import (
 	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/budget"
-	"example.com/seqstream/internal/limits"
 )
 
 // Gateway is an http.Handler. Until Open, it answers only the probes.
@@ -44,8 +43,8 @@ type request struct {
 }
 
 // New returns a gateway whose long polls end with closing.
-func New(closing context.Context, log *slog.Logger) *Gateway {
-	g := &Gateway{log: log, budget: budget.New(limits.ClientMemory), mux: http.NewServeMux(), closing: closing}
+func New(closing context.Context, log *slog.Logger, b *budget.Budget) *Gateway {
+	g := &Gateway{log: log, budget: b, mux: http.NewServeMux(), closing: closing}
 	g.metrics = newMetrics(&g.opened)
 	for pattern, handler := range g.routes() {
 		g.mux.Handle(pattern, handler)

@@ -24,7 +24,7 @@ func TestOpenAPIListsEveryRoute(t *testing.T) {
 		}
 	}
 	slices.Sort(described)
-	if served := slices.Sorted(maps.Keys(New(t.Context(), testkit.Logger(t)).routes())); !slices.Equal(described, served) {
+	if served := slices.Sorted(maps.Keys(New(t.Context(), testkit.Logger(t), nil).routes())); !slices.Equal(described, served) {
 		t.Errorf("docs/openapi.yaml has\n%q\nand the gateway has\n%q", described, served)
 	}
 }
