@@ -12,6 +12,7 @@ import (
 
 	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/api"
+	"example.com/seqstream/internal/budget"
 	"example.com/seqstream/internal/command"
 	"example.com/seqstream/internal/disk"
 	"example.com/seqstream/internal/fault"
@@ -94,6 +95,8 @@ type Config struct {
 	wallClock func() time.Time
 	// freeBytes is disk.Free, except in tests.
 	freeBytes func(path string) (int64, error)
+	// budget is made from ClientMemory, except in tests.
+	budget *budget.Budget
 	// format is command.Format, except in tests.
 	format int
 	// isLoopback is net.IP.IsLoopback, except in tests.
@@ -112,6 +115,9 @@ func (c Config) withDefaults() Config {
 	c.ClientMemory = cmp.Or(c.ClientMemory, limits.ClientMemory)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.format = cmp.Or(c.format, command.Format)
+	if c.budget == nil {
+		c.budget = budget.New(int(c.ClientMemory))
+	}
 	if c.freeBytes == nil {
 		c.freeBytes = disk.Free
 	}

@@ -3,6 +3,8 @@ package broker
 import (
 	"net"
 	"time"
+
+	"example.com/seqstream/internal/budget"
 )
 
 // SetClock replaces the node's wall clock.
@@ -16,3 +18,6 @@ func (c *Config) SetFreeBytes(free func(path string) (int64, error)) { c.freeByt
 
 // DistrustLoopback makes the node take every address for one that others can reach.
 func (c *Config) DistrustLoopback() { c.isLoopback = func(net.IP) bool { return false } }
+
+// SetBudget gives the node pools that the test can fill.
+func (c *Config) SetBudget(b *budget.Budget) { c.budget = b }

@@ -20,7 +20,6 @@ import (
 	"example.com/seqstream/broker/internal/gateway"
 	"example.com/seqstream/broker/internal/peer"
 	"example.com/seqstream/broker/internal/roster"
-	"example.com/seqstream/internal/budget"
 	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/kafkaproto"
 )
@@ -103,14 +102,13 @@ func (n *Node) start(ctx context.Context, config Config) error {
 		Exposed: config.AdminPassword != "" || n.exposedToClients() != nil && !config.Insecure,
 	}
 	n.options.Client.Name = fmt.Sprint("seqstream node ", n.ID())
-	pools := budget.New(int(config.ClientMemory))
-	n.kafkaOptions = kafkaproto.Options{Log: config.Logger, Budget: pools, AutoCreateTopics: config.AutoCreateTopics}
+	n.kafkaOptions = kafkaproto.Options{Log: config.Logger, Budget: config.budget, AutoCreateTopics: config.AutoCreateTopics}
 	if !strings.HasSuffix(config.Peer, ":0") { // no one can know a port that is picked now
 		n.options.ListenFor = 2 * config.ElectionTimeout
 	}
 	cluster.Greet(&n.options)
-	n.gateway = gateway.New(n.life, config.Logger, pools)
-	n.gateway.Monitor().Limits(pools, n.byName())
+	n.gateway = gateway.New(n.life, config.Logger, config.budget)
+	n.gateway.Monitor().Limits(config.budget, n.byName())
 	n.gateway.Monitor().Directory(config.Dir)
 
 	// Clients' calls finish first, while the replicas and their peers are still there.

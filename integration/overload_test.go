@@ -67,6 +67,7 @@ func TestOverload(t *testing.T) {
 	})
 	fivefold := func(ctx context.Context) string { return m.writeAtRate(ctx, 5*rate) }
 	m.leaveIdle(2000)
+	nonsense() // takes a while to make
 	phase("misuse", phaseLength, m.sendNonsense, m.stopReading, m.stopSending)
 	phase("flood", phaseLength, fivefold, m.probe)
 	phase("all", phaseLength, fivefold, m.probe, m.sendNonsense, m.stopReading, m.stopSending, m.produce)

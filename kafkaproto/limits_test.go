@@ -21,6 +21,7 @@ import (
 	"example.com/seqstream/internal/batch"
 	"example.com/seqstream/internal/batch/batchtest"
 	"example.com/seqstream/internal/budget"
+	"example.com/seqstream/internal/budget/budgettest"
 	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/internal/testkit"
 )
@@ -175,23 +176,12 @@ func TestStrangersHaveSmallFramesAndLittleTime(t *testing.T) {
 	})
 }
 
-// occupy fills a pool, even for small requests, until release.
-func occupy(pool *budget.Pool) (release func()) {
-	eldest, rest := pool.Hold("", 0), pool.Hold("", 0)
-	eldest.Set(1)
-	rest.Set(math.MaxInt32)
-	return func() {
-		eldest.Release()
-		rest.Release()
-	}
-}
-
 func TestProducerIsThrottledAndMutedInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const wait = 300 * time.Millisecond
 		b, dial := budgeted(t, newFakeCluster(), limits.ClientMemory)
 		w, began := dial(), time.Now()
-		time.AfterFunc(wait, occupy(b.Writes))
+		time.AfterFunc(wait, budgettest.Occupy(b.Writes))
 		w.send(produceOne(batch.Producer{}, "first"))
 		w.send(produceOne(batch.Producer{}, "second"))
 		for i, throttle := range []time.Duration{wait, 0} {
@@ -237,7 +227,7 @@ func TestWideParkedFetchEndsEarlyIfOthersWait(t *testing.T) {
 		}
 		w.send(req)
 		synctest.Wait()
-		defer occupy(b.Fetches)()
+		defer budgettest.Occupy(b.Fetches)()
 		began = time.Now()
 		if receive(w, &kmsg.FetchResponse{Version: 16}); time.Since(began) > 2*budget.Grace {
 			t.Errorf("it waited %v", time.Since(began))
