@@ -59,7 +59,7 @@ func (m *misuse) writeBatch() (served bool) {
 	}
 	defer resp.Body.Close()
 	switch reply, err := io.ReadAll(resp.Body); {
-	case err != nil:
+	case err != nil, resp.StatusCode == http.StatusOK && strings.Contains(string(reply), `"outcome_unknown"`):
 		m.unknown.Add(1)
 	case resp.StatusCode == http.StatusOK && !strings.Contains(string(reply), `"error"`):
 		m.served.Add(1)
