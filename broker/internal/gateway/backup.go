@@ -14,7 +14,6 @@ func (r *request) backup(w http.ResponseWriter) error {
 	if p := r.params(); p.err != nil {
 		return p.err
 	}
-	w = r.exchange.ResponseWriter // it holds no memory, and has a patience of its own
 	w.Header().Set("Content-Type", "application/octet-stream")
 	if r.Method == http.MethodHead {
 		return nil
@@ -27,6 +26,7 @@ func (r *request) backup(w http.ResponseWriter) error {
 		return err
 	}
 	defer pinned.Close()
+	w = r.exchange.ResponseWriter // a backup holds no pool, and has a patience of its own
 	if err := pinned.Send(impatient{w, r}); err != nil {
 		r.log.Warn("a backup was given up", "error", err)
 		panic(http.ErrAbortHandler) // so that any HTTP client sees a failure
