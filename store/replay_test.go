@@ -112,7 +112,10 @@ func lead(t *testing.T, random *rand.Rand) (*replica, [][]command.Outcome) {
 		}
 	}
 	r.clean()
-	if start := r.start(log); start == 0 || int64(len(r.records(log, start))) == r.bounds(log)[1]-start {
+	compacted := slices.ContainsFunc(r.log, func(e Entry) bool {
+		return slices.ContainsFunc(e.Commands, func(c command.Command) bool { compact, is := c.(*command.Compact); return is && compact.Log == log })
+	})
+	if r.start(log) == 0 || !compacted {
 		t.Fatal("the topic was not both trimmed and compacted")
 	}
 	return r, outcomes
@@ -164,7 +167,7 @@ func TestBatchingChangesNoDocumentAndNoOffset(t *testing.T) {
 	}
 }
 
-// contents hashes each key but the state and the segments', and each record by its offset.
+// contents hashes each key but those of the state and the logs, and each record by its offset.
 func (r *replica) contents() map[string]uint32 {
 	all, pinned := map[string]uint32{}, r.pin()
 	defer pinned.Close()
