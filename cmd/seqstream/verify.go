@@ -44,6 +44,7 @@ The faults are: ` + strings.Join(verify.Kinds(), ", ") + ".",
 	flags.IntVar(&o.Rate, "rate", 500, "mutations a second during the faults; 0 is all that the cluster takes")
 	flags.StringSliceVar(&o.Faults, "faults", nil, "the `KIND,...` of faults to make, or none (default: all)")
 	flags.BoolVar(&o.PlainDisks, "plain-disks", false, "use plain directories, which have real syncs and lose no power")
+	flags.StringVar(&o.SkipSyncs, "skip-syncs", "", "ignore the syncs of files whose path has `TEXT`, to see power loss break a guarantee")
 	flags.StringVar(&parent, "dir", "", "`DIR` to work under (default: the system's temporary one)")
 
 	node := serveCommand()

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,6 +39,8 @@ type Options struct {
 	// Faults are of [Kinds].
 	Faults     []string
 	PlainDisks bool
+	// SkipSyncs, if set, is in the path of the files that the founders' disks never sync.
+	SkipSyncs string
 	Progress   func(line string)
 }
 
@@ -110,6 +113,9 @@ func Run(ctx context.Context, o Options) (_ *Report, err error) {
 	if err := r.start(ctx, n); err != nil {
 		return nil, fmt.Errorf("start the cluster: %w", err)
 	}
+	if err := r.skipSyncs(); err != nil {
+		return nil, err
+	}
 	report := &Report{Seed: o.Seed, Untried: n.untried, history: &r.h}
 	stuck := r.exercise(ctx, n, report)
 	if ctx.Err() != nil {
@@ -148,6 +154,19 @@ func (r *run) start(ctx context.Context, n *nemesis) (err error) {
 		_, err = kadm.NewClient(r.kafka).CreateTopic(ctx, shards, -1, map[string]*string{"retention.ms": new("-1")}, feedTopic)
 	}
 	return err
+}
+
+func (r *run) skipSyncs() error {
+	if r.SkipSyncs == "" {
+		return nil
+	}
+	if r.NoDisks != nil {
+		return fmt.Errorf("no sync can be skipped: %w", r.NoDisks)
+	}
+	for _, node := range r.founders {
+		node.Disk.IgnoreSyncs(func(path string) bool { return strings.Contains(path, r.SkipSyncs) })
+	}
+	return nil
 }
 
 // exercise returns an error if the cluster or a client got stuck.
