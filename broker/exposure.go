@@ -93,13 +93,7 @@ func (n *Node) warnOfExposure(hasUsers bool) {
 	case exposed.keeper == nil:
 		log.Warn("passwords, tokens and rows cross the network in the clear; give --tls-cert and --tls-key", "address", exposed.given)
 	}
-	if n.peer.keeper != nil {
-		return
-	}
-	if n.peer.isExposed {
+	if n.peer.keeper == nil && n.peer.isExposed {
 		log.Warn("rows, the cluster's secret and a joining node's password cross the network in the clear; give --peer-ca", "address", n.peer.given)
-	}
-	if hasUsers && n.options.Dir.Charter().Secret == "" {
-		log.Warn("the cluster was founded without a secret, so the peer port asks for none; give --peer-ca, or restore a backup into a new cluster")
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -173,13 +172,6 @@ func TestLocalProcessGetsNothingFromThePeerPort(t *testing.T) {
 	testkit.Check(t, os.Chmod(config.Dir, 0o755))
 	node, _ := startLogged(t, config)
 	testkit.Check(t, node.Ready(testkit.Context(t)))
-	testkit.Check(t, node.Close())
-
-	// The directory is made to look as a release without secrets left it.
-	path := filepath.Join(config.Dir, "node.json")
-	older := regexp.MustCompile(`"secret": "\w+"`).ReplaceAll(testkit.Must(os.ReadFile(path))(t), []byte(`"secret": ""`))
-	testkit.Check(t, os.WriteFile(path, older, 0o600))
-	startLogged(t, config)
 
 	ctx, outsider := testkit.Context(t), peer.NewClient(nil)
 	hello := testkit.Must(peer.Call[struct {

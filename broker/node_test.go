@@ -60,6 +60,9 @@ func TestStartExplainsWhatIsInTheWay(t *testing.T) {
 	refusesToStart(t, config, "has lost its raft.db")
 	testkit.Check(t, os.Remove(filepath.Join(config.Dir, "raft.db")))
 	refusesToStart(t, config, "has lost its raft.db")
+	identity := string(testkit.Must(os.ReadFile(filepath.Join(config.Dir, "node.json")))(t))
+	testkit.Check(t, os.WriteFile(filepath.Join(config.Dir, "node.json"), []byte(strings.Replace(identity, `"shards": `, `"shards":1`, 1)), 0o600))
+	refusesToStart(t, config, "it is damaged")
 	testkit.Check(t, os.WriteFile(filepath.Join(config.Dir, "node.json"), []byte(`{"format":99}`), 0o600))
 	refusesToStart(t, config, "from a newer release")
 }

@@ -35,7 +35,7 @@ func voucherOf(charter *datadir.Charter, node roster.Node) string {
 }
 
 func (c *Cluster) isVouchedFor(ask application) bool {
-	return c.charter.Secret != "" && hmac.Equal([]byte(ask.Voucher), []byte(voucherOf(c.charter, ask.Self)))
+	return hmac.Equal([]byte(ask.Voucher), []byte(voucherOf(c.charter, ask.Self)))
 }
 
 // checkPassword asks the leader first, since this node may not have heard of the first user.

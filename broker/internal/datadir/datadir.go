@@ -7,9 +7,12 @@
 package datadir
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"os"
 	"path/filepath"
@@ -43,8 +46,7 @@ type Charter struct {
 	Cluster  string        `json:"cluster"`
 	Shards   int           `json:"shards"`
 	Founders []roster.Node `json:"founders"`
-	// Secret is how members know each other. A cluster that was founded by a release
-	// without secrets has none.
+	// Secret is how members know each other.
 	Secret string `json:"secret,omitzero"`
 	// Stubs are hashes of the founders' tickets.
 	Stubs []string `json:"stubs,omitempty"`
@@ -65,6 +67,14 @@ type Identity struct {
 	// Damage says why the data is no longer used. It is erased once the cluster has
 	// admitted Self, which is then a new life.
 	Damage string `json:"damage,omitzero"`
+	// Checksum comes last. It is that of the file's text before it: a wrong digit could
+	// change the number of shards, and so where every row is.
+	Checksum string `json:"checksum"`
+}
+
+// checksumOf ignores the checksum that text has.
+func checksumOf(text []byte) string {
+	return fmt.Sprintf("%08x", crc32.ChecksumIEEE(text[:max(bytes.LastIndex(text, []byte(`"checksum"`)), 0)]))
 }
 
 // Dir is a locked data directory.
@@ -122,37 +132,21 @@ func (d *Dir) load(node int) error {
 	switch {
 	case stored.Format > formatVersion:
 		return fmt.Errorf("has format %d, from a newer release; this one reads %d", stored.Format, formatVersion)
-	case err != nil || stored.Format == 0 || stored.Charter != nil && stored.Roster == nil:
-		return errors.Join(fmt.Errorf("has a %s that cannot be read", identityName), err)
+	case err != nil || stored.Checksum != checksumOf(text):
+		return fmt.Errorf("has a %s that cannot be read (%w); empty the directory so that the node rebuilds from its peers",
+			identityName, cmp.Or(err, errors.New("it is damaged, or has been edited")))
 	case node != 0 && node != stored.Self.Node:
 		return fmt.Errorf("belongs to node %d, not node %d", stored.Self.Node, node)
 	}
 	d.identity.Store(&stored)
-	if err := d.addSecrets(); err != nil || !d.IsMember() {
-		return err
+	if !d.IsMember() {
+		return nil
 	}
 	// A member that has forgotten its votes or its rows could undo a commit.
 	for _, name := range []string{raftName, storeName} {
 		if info, err := os.Stat(filepath.Join(d.path, name)); err != nil || !info.IsDir() && info.Size() == 0 {
 			return fmt.Errorf("has lost its %s; restore it, or empty the directory so that the node rebuilds from its peers", name)
 		}
-	}
-	return nil
-}
-
-// addSecrets completes a new identity, or one from a release without secrets. Only a
-// node that is alone can choose its cluster's.
-func (d *Dir) addSecrets() (err error) {
-	switch id := d.Identity(); {
-	case id.Charter == nil && id.Ticket == "":
-		err = d.edit(func(id *Identity) { id.Ticket = rand.Text() })
-	case id.Charter != nil && id.Charter.Secret == "" && len(id.Roster.Nodes) == 1:
-		charter := *id.Charter
-		charter.Secret = rand.Text()
-		err = d.edit(func(id *Identity) { id.Charter = &charter })
-	}
-	if err != nil {
-		return fmt.Errorf("cannot be written: %w", err)
 	}
 	return nil
 }
@@ -164,7 +158,10 @@ func (d *Dir) create(node int) error {
 		}
 	}
 	d.identity.Store(&Identity{Self: NewLife(node)})
-	return d.addSecrets()
+	if err := d.edit(func(id *Identity) { id.Ticket = rand.Text() }); err != nil {
+		return fmt.Errorf("cannot be written: %w", err)
+	}
+	return nil
 }
 
 // NewLife returns a name that the node has never had.
@@ -190,7 +187,11 @@ func (d *Dir) edit(change func(*Identity)) error {
 	next := *d.Identity()
 	next.Format, next.Replicas = formatVersion, maps.Collect(maps.All(next.Replicas))
 	change(&next)
-	text, err := json.Marshal(next, json.Deterministic(true), jsontext.WithIndent("  "))
+	encode := func() ([]byte, error) { return json.Marshal(next, json.Deterministic(true), jsontext.WithIndent("  ")) }
+	text, err := encode()
+	if next.Checksum = checksumOf(text); err == nil {
+		text, err = encode()
+	}
 	if err == nil {
 		err = disk.Replace(filepath.Join(d.path, identityName), append(text, '\n'))
 	}

@@ -3,11 +3,13 @@ package logstore
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/hashicorp/raft"
+	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 // Log is one group's raft.LogStore and raft.StableStore. It has no gaps.
@@ -76,10 +78,15 @@ func (l *Log) LastIndex() (uint64, error) {
 
 // GetLog implements raft.LogStore.
 func (l *Log) GetLog(index uint64, entry *raft.Log) error {
-	if err := l.store.get(l.stored(index), entry); err != nil {
+	err := l.store.get(l.stored(index), entry)
+	if errors.Is(err, raft.ErrLogNotFound) || errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
 		return err
 	}
-	entry.Index &= indexMask
+	extensions, intact := unseal(digest(entry), entry.Extensions)
+	if err != nil || !intact || entry.Index != l.stored(index) {
+		return l.damaged(fmt.Sprint("entry ", index))
+	}
+	entry.Index, entry.Extensions = index, append([]byte(nil), extensions...)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.oldestRead = min(cmp.Or(l.oldestRead, index), index)
@@ -103,6 +110,7 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 	for i, entry := range entries {
 		renumbered := *entry
 		renumbered.Index = l.stored(entry.Index)
+		renumbered.Extensions = seal(digest(&renumbered), entry.Extensions)
 		w.entries[i] = &renumbered
 	}
 	l.store.writes <- w
@@ -146,24 +154,33 @@ func (l *Log) key(name []byte) []byte {
 
 // Set implements raft.StableStore.
 func (l *Log) Set(key, value []byte) error {
-	return l.store.change(func() error { return l.store.bolt.Set(l.key(key), value) })
+	return l.store.change(func() error { return l.store.bolt.Set(l.key(key), seal(key, value)) })
 }
 
 // Get implements raft.StableStore.
 func (l *Log) Get(key []byte) ([]byte, error) {
 	l.store.replacing.RLock()
 	defer l.store.replacing.RUnlock()
-	return l.store.bolt.Get(l.key(key))
+	sealed, err := l.store.bolt.Get(l.key(key))
+	if err != nil {
+		return nil, err
+	}
+	if value, intact := unseal(key, sealed); intact {
+		return value, nil
+	}
+	return nil, l.damaged(string(key))
 }
 
 // SetUint64 implements raft.StableStore.
 func (l *Log) SetUint64(key []byte, value uint64) error {
-	return l.store.change(func() error { return l.store.bolt.SetUint64(l.key(key), value) })
+	return l.Set(key, binary.BigEndian.AppendUint64(nil, value))
 }
 
 // GetUint64 implements raft.StableStore.
 func (l *Log) GetUint64(key []byte) (uint64, error) {
-	l.store.replacing.RLock()
-	defer l.store.replacing.RUnlock()
-	return l.store.bolt.GetUint64(l.key(key))
+	value, err := l.Get(key)
+	if err != nil {
+		return 0, err
+	}
+	return binary.BigEndian.Uint64(value), nil
 }
