@@ -74,7 +74,7 @@ func TestTopicsThatCarryRowsGoByTheirTables(t *testing.T) {
 func TestListsShowOnlyWhatTheUserHasAGrantOn(t *testing.T) {
 	t.Parallel()
 	g := startGuarded(t, 1)
-	g.addUser("ann", "read table orders", "read group billing")
+	g.addUser("ann", "read table orders", "read table not*", "read group billing") // notices is no table
 	for _, topic := range []string{"orders", "pay"} {
 		commit := commitOf(topic)
 		g.wantAnswer(nil, g.kafka(root), commit)
@@ -222,6 +222,7 @@ func TestNodeThatWasDownGoesByNoOldPolicy(t *testing.T) {
 	g.Resume(3)
 	g.wantStatus(http.StatusOK, as(root, g.HTTP[2]), "/v1/cluster")
 	g.wantStatus(http.StatusServiceUnavailable, as("ann", g.HTTP[2]), "/v1/users")
+	g.wantStatus(http.StatusServiceUnavailable, as("perhaps-new", g.HTTP[2]), "/v1/cluster")
 	g.Config(3).ElectionTimeout = 0
 	g.Restart()
 	g.wantStatus(http.StatusUnauthorized, as("ann", g.HTTP[2]), "/v1/tables/orders/docs/o")

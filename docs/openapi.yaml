@@ -6,7 +6,8 @@ info:
     Any node takes any request and forwards it. Unknown keys and parameters are
     refused. A request with a Seqstream-Cluster header that names another cluster
     gets 421, and a request from a web page of another origin gets 403. Once the
-    cluster has a user, security.md says who may call what.
+    cluster has a user, security.md says who may call what, and each user has its own
+    sessions. Any call, a read too, may get 429 with Retry-After.
 security: [{basic: []}, {token: []}, {}]
 servers:
   - url: http://127.0.0.1:9080

@@ -13,7 +13,7 @@ import (
 // onTopic needs the directory in which the name is then looked up. In an older one, a
 // table's topic could pass for an ordinary one.
 func (c *conn) onTopic(level api.Level, topics *topic.Directory, name string) int16 {
-	return unless(c.login.Rights().MayOnTopic(level, topics.Catalog, name), kerr.TopicAuthorizationFailed)
+	return unless(c.login.Rights().MayOnTopic(level, topics, name), kerr.TopicAuthorizationFailed)
 }
 
 func (c *conn) onGroup(level api.Level, group string) int16 {

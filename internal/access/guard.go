@@ -26,6 +26,10 @@ type Guard struct {
 	// proven holds, by user, a keyed hash of the salt and the password that last passed.
 	proven sync.Map
 	key    []byte
+	// disproven holds such hashes that failed, so that clients which repeat an old password
+	// do not keep others from logging in. It is emptied when it is full.
+	disproven      sync.Map
+	disprovenCount atomic.Int64
 	// hashing leaves all but one core to those who have logged in.
 	hashing chan struct{}
 	// warnedAt is the second of the last warning.
@@ -87,26 +91,43 @@ func (g *Guard) Password(ctx context.Context, name, password string) (Login, err
 	}
 	stored := policy.passwordOf(name)
 	login, proof := Login{Identity{User: name, Salt: string(stored.Salt)}, g}, string(hashFunc(sha256.New).mac(g.key, string(stored.Salt)+password))
-	isProven := func() bool {
-		known, _ := g.proven.Load(name)
-		return known == proof // nobody can choose a keyed hash, so timing tells nothing
+	right, known := g.recall(name, proof)
+	if !known {
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		select {
+		case g.hashing <- struct{}{}:
+			defer func() { <-g.hashing }()
+		case <-ctx.Done():
+			return g.Anonymous(), api.Errorf(api.Overloaded, "this node has too many passwords to check; try again")
+		}
+		if right, known = g.recall(name, proof); !known {
+			right = stored.matches(password)
+			g.remember(name, proof, right)
+		}
 	}
-	if isProven() {
-		return login, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	select {
-	case g.hashing <- struct{}{}:
-		defer func() { <-g.hashing }()
-	case <-ctx.Done():
-		return g.Anonymous(), api.Errorf(api.Overloaded, "this node has too many passwords to check; try again")
-	}
-	if !isProven() && !stored.matches(password) {
+	if !right {
 		return g.Anonymous(), errWrongCredentials()
 	}
-	g.proven.Store(name, proof)
 	return login, nil
+}
+
+// recall need not take constant time, since nobody can choose a keyed hash.
+func (g *Guard) recall(name, proof string) (right, known bool) {
+	last, _ := g.proven.Load(name)
+	_, wrong := g.disproven.Load(proof)
+	return last == proof, last == proof || wrong
+}
+
+func (g *Guard) remember(name, proof string, right bool) {
+	if right {
+		g.proven.Store(name, proof)
+		return
+	}
+	if g.disprovenCount.Add(1)%4096 == 0 {
+		g.disproven.Clear()
+	}
+	g.disproven.Store(proof, nil)
 }
 
 // Token logs in whoever the token is of.

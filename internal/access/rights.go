@@ -7,6 +7,7 @@ import (
 
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/topic"
 )
 
 // See is the level that any grant includes: to know that the thing exists, and its shape.
@@ -49,6 +50,11 @@ func (r Rights) IsValid() bool { return r.valid }
 // IsAdmin reports whether the caller may do everything.
 func (r Rights) IsAdmin() bool { return r.admin }
 
+// Covers reports whether r has lost none of the grants of earlier.
+func (r Rights) Covers(earlier Rights) bool {
+	return r.admin || r.valid && !earlier.admin && !slices.ContainsFunc(earlier.grants, func(g api.Grant) bool { return !slices.Contains(r.grants, g) })
+}
+
 // Allows reports whether a grant gives a level on a thing, whoever's it is.
 func Allows(g api.Grant, level api.Level, kind api.Kind, name string) bool {
 	return g.Kind == kind && (g.Level == level || g.Level == api.Admin || level == See) &&
@@ -69,12 +75,12 @@ func (r Rights) ReadsEveryTable() bool {
 }
 
 // MayOnTopic goes by what a topic carries, so that no grant on topics shows a table's rows.
-func (r Rights) MayOnTopic(level api.Level, c *catalog.Catalog, name string) bool {
-	switch table, ofTable := TableOf(c, name); {
+func (r Rights) MayOnTopic(level api.Level, topics *topic.Directory, name string) bool {
+	switch table, ofTable := TableOf(topics.Catalog, name); {
 	case r.admin, level == See && r.May(See, api.OnCluster, ""):
 		return true
 	case carriesAll(name):
-		for event := range c.Schema.Events {
+		for event := range topics.Catalog.Schema.Events {
 			if !r.May(api.Read, api.OnTopic, event) {
 				return false
 			}
@@ -83,19 +89,19 @@ func (r Rights) MayOnTopic(level api.Level, c *catalog.Catalog, name string) boo
 	case ofTable:
 		return r.May(level, api.OnTable, table)
 	default: // a table's reader may hear that its topic is not there yet
-		return r.May(level, api.OnTopic, name) || level == See && r.May(See, api.OnTable, table)
+		return r.May(level, api.OnTopic, name) || level == See && topics.Named(name) == nil && r.May(See, api.OnTable, table)
 	}
 }
 
-func carriesAll(topic string) bool {
-	return topic == catalog.ChangesTopic || topic == catalog.CommitsTopic
+func carriesAll(name string) bool {
+	return name == catalog.ChangesTopic || name == catalog.CommitsTopic
 }
 
 // TableOf returns the table whose rows a topic carries, if it is one table's.
-func TableOf(c *catalog.Catalog, topic string) (table string, ok bool) {
-	_, inSchema := c.Topics[topic]
-	_, isEvent := c.Schema.Events[topic]
-	return strings.TrimSuffix(topic, catalog.DebeziumSuffix), inSchema && !isEvent && !carriesAll(topic)
+func TableOf(c *catalog.Catalog, name string) (table string, ok bool) {
+	_, inSchema := c.Topics[name]
+	_, isEvent := c.Schema.Events[name]
+	return strings.TrimSuffix(name, catalog.DebeziumSuffix), inSchema && !isEvent && !carriesAll(name)
 }
 
 // Check is May with the refusal, which is the same whether or not the thing exists.

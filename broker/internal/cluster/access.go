@@ -56,6 +56,35 @@ func (c *Cluster) AwaitAccess(ctx context.Context) error {
 	return c.Refresh(ctx)
 }
 
+// judgement is what a client's request was allowed by.
+type judgement struct {
+	login    access.Login
+	revision uint64
+	rights   access.Rights
+}
+
+type judgementKey struct{}
+
+// OnBehalfOf marks the calls of a client's request. A leader then takes them only from a node
+// whose policy is as new as its own, which one that was paused or cut off may not have.
+func (c *Cluster) OnBehalfOf(ctx context.Context, login access.Login) context.Context {
+	return context.WithValue(ctx, judgementKey{}, judgement{login, c.Access().Revision, login.Rights()})
+}
+
+// vouch returns the revision under which a client's request still stands, or nil for the
+// node's own.
+func (c *Cluster) vouch(ctx context.Context) (*uint64, error) {
+	j, isClients := ctx.Value(judgementKey{}).(judgement)
+	if !isClients {
+		return nil, nil
+	}
+	revision := c.Access().Revision
+	if revision != j.revision && !j.login.Rights().Covers(j.rights) {
+		return nil, api.Errorf(api.Unavailable, "the user's rights changed while the request waited; send it again")
+	}
+	return &revision, nil
+}
+
 // followPolicy fetches a revision that a peer has reported.
 func (c *Cluster) followPolicy(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 4*c.options.ElectionTimeout)

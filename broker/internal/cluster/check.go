@@ -61,7 +61,7 @@ func (c *Cluster) Check(ctx context.Context, shard int) (api.Check, error) {
 }
 
 func (c *Cluster) serveDigest(ctx context.Context, mark marked) (string, error) {
-	return call[uint64, string]{serve: (*Cluster).digestAt}.onReplica(ctx, c, addressed[uint64]{mark.Shard, mark.Token})
+	return call[uint64, string]{serve: (*Cluster).digestAt}.onReplica(ctx, c, addressed[uint64]{Shard: mark.Shard, Request: mark.Token})
 }
 
 func (*Cluster) digestAt(ctx context.Context, s *shard, token uint64) (string, error) {

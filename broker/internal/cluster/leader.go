@@ -89,6 +89,8 @@ type call[Req, Res any] struct {
 type addressed[Req any] struct {
 	Shard   int `json:"shard"`
 	Request Req `json:"request"`
+	// Access is the revision of the policy that allows it, if it is a client's.
+	Access *uint64 `json:"access,omitzero"`
 }
 
 func (k call[Req, Res]) handle(c *Cluster) {
@@ -98,7 +100,7 @@ func (k call[Req, Res]) handle(c *Cluster) {
 }
 
 func (k call[Req, Res]) onReplica(ctx context.Context, c *Cluster, in addressed[Req]) (res Res, err error) {
-	if in.Shard < route.Meta || in.Shard >= c.Shards() {
+	if in.Shard < route.Meta || in.Shard >= c.Shards() || in.Access != nil && *in.Access < c.Access().Revision {
 		return res, peer.ErrNotServed
 	}
 	return k.here(ctx, c, c.shard(in.Shard), in.Request)
@@ -120,11 +122,11 @@ func (k call[Req, Res]) here(ctx context.Context, c *Cluster, s *shard, req Req)
 }
 
 // there runs the call on another node.
-func (k call[Req, Res]) there(ctx context.Context, c *Cluster, s *shard, r *reign, req Req) (Res, error) {
+func (k call[Req, Res]) there(ctx context.Context, c *Cluster, s *shard, r *reign, req addressed[Req]) (Res, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(r.over, cancel)()
-	res, err := peer.Call[Res](ctx, c.options.Client, c.target(r.leader), k.name, addressed[Req]{s.id, req})
+	res, err := peer.Call[Res](ctx, c.options.Client, c.target(r.leader), k.name, req)
 	if _, answered := errors.AsType[*api.Error](err); err == nil || answered || errors.Is(err, peer.ErrNotServed) {
 		return res, err
 	}
@@ -152,7 +154,10 @@ func (k call[Req, Res]) onLeader(ctx context.Context, c *Cluster, shard int, req
 	for waited := time.Duration(0); waited < patienceTimeouts*c.options.ElectionTimeout; waited += retryEvery {
 		s = c.shard(shard) // the node may have gained or lost its replica
 		began := time.Now()
+		revision, lapsed := c.vouch(ctx)
 		switch r, current := c.reignOf(s); {
+		case lapsed != nil:
+			return res, lapsed
 		case !current:
 			err = peer.ErrNotServed
 		case k.serve == nil:
@@ -160,7 +165,7 @@ func (k call[Req, Res]) onLeader(ctx context.Context, c *Cluster, shard int, req
 		case r.leader == c.options.Self.Node:
 			res, err = k.here(ctx, c, s, req)
 		default:
-			res, err = k.there(ctx, c, s, r, req)
+			res, err = k.there(ctx, c, s, r, addressed[Req]{s.id, req, revision})
 		}
 		if !errors.Is(err, peer.ErrNotServed) {
 			return res, err

@@ -12,6 +12,7 @@ import (
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/command"
+	"example.com/seqstream/internal/document"
 	"example.com/seqstream/internal/suggest"
 	"example.com/seqstream/store"
 )
@@ -22,7 +23,7 @@ type audience struct {
 	public bool
 	// level, if set, is needed on the cluster.
 	level api.Level
-	// inOutage goes by the last policy that the node knew, as operators need the route
+	// inOutage admits by the last policy that the node knew, as operators need the route
 	// most when no newer one can be had.
 	inOutage bool
 }
@@ -36,17 +37,18 @@ var (
 )
 
 func (r *request) admit(a audience) error {
-	if a.public {
+	if a.public || a.inOutage && r.judge(a) == nil { // a refusal by an old policy would stop a client for good
 		return nil
 	}
-	var err error
-	if !a.inOutage {
-		err = r.cluster.AwaitAccess(r.Context())
+	if err := r.cluster.AwaitAccess(r.Context()); err != nil {
+		return err
 	}
-	if err == nil {
-		r.login, err = r.logIn()
-	}
-	switch {
+	return r.judge(a)
+}
+
+func (r *request) judge(a audience) (err error) {
+	r.login, err = r.logIn()
+	switch r.Request = r.WithContext(r.cluster.OnBehalfOf(r.Context(), r.login)); {
 	case err != nil:
 		return err
 	case !r.login.Rights().IsValid():
@@ -100,8 +102,8 @@ func (r *request) suggestTable(c *catalog.Catalog, name string) string {
 	return suggest.Closest(name, slices.DeleteFunc(c.TableNames(), func(table string) bool { return !rights.May(access.See, api.OnTable, table) }))
 }
 
-// permit checks a mutation's ops and reads. A condition shows what a row holds, and so
-// does the hash in a read's token, which anyone could make up.
+// permit checks a mutation's ops and reads. A condition shows what a row holds. So does
+// the overflow of an inc, and the hash in a read's token, which anyone could make up.
 func (r *request) permit(c *catalog.Catalog, m *compiled, isDraft bool) *api.Error {
 	rights := r.login.Rights()
 	if !rights.IsValid() {
@@ -113,7 +115,7 @@ func (r *request) permit(c *catalog.Catalog, m *compiled, isDraft bool) *api.Err
 			kind = api.OnTopic
 		}
 		refusal := rights.Check(api.Write, kind, op.Target)
-		if refusal == nil && kind == api.OnTable && (op.If != "" || isDraft) {
+		if refusal == nil && kind == api.OnTable && (op.If != "" || op.Inc != "" || isDraft) {
 			refusal = rights.Check(api.Read, kind, op.Target)
 		}
 		if refusal != nil {
@@ -147,5 +149,11 @@ func (r *request) withhold(m *compiled, refusal *api.Error) *api.Error {
 	if op.Kind == command.Publish || ofOwnDocument || r.login.Rights().May(api.Read, api.OnTable, op.Target) {
 		return refusal
 	}
-	return op.Blame(index, api.Errorf(refusal.Code, "the reason may quote a row, so only a user who may read the table is told it"))
+	reason := "the reason may quote a row, so only a user who may read the table is told it"
+	if table, ok := r.cluster.Catalog().Table(op.Target); ok && refusal.Code == api.Invalid && op.Kind == command.Upsert {
+		if err := table.Validate(document.Resolve(op.Doc, document.Stamp(1))); err != nil {
+			reason += "; in the document by itself, " + err.Error()
+		}
+	}
+	return op.Blame(index, api.Errorf(refusal.Code, "%s", reason))
 }

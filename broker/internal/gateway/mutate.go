@@ -93,9 +93,6 @@ func (r *request) prepare(text []byte, beganMicros int64, earlier map[int][]pend
 	}
 	c, bad := compile(&m)
 	if bad == nil {
-		if c.Session.ID != "" && r.login.User != "" { // or one user could spend another's numbers, and so drop its writes
-			c.Session.ID = r.login.User + "/" + c.Session.ID
-		}
 		_, bad = routed(r, func(in *catalog.Catalog) (*compiled, *api.Error) {
 			if refusal := r.permit(in, c, false); refusal != nil {
 				return c, refusal
@@ -105,6 +102,9 @@ func (r *request) prepare(text []byte, beganMicros int64, earlier map[int][]pend
 	}
 	if bad != nil {
 		return pending{}, bad
+	}
+	if c.Session.ID != "" && r.login.User != "" { // or one user could spend another's numbers, and so drop its writes
+		c.Session.ID = r.login.User + "/" + c.Session.ID
 	}
 	c.BeganMicros, c.Follows = beganMicros, len(earlier[c.shard]) > 0
 	encoded := command.Encode(&c.Mutation)

@@ -14,8 +14,10 @@ func (r *request) replicas() (api.Replicas, error) {
 	if p.err != nil {
 		return api.Replicas{}, p.err
 	}
-	if err := r.need(api.Admin, api.OnCluster, ""); digests && err != nil { // they are hashes of every row
-		return api.Replicas{}, err
+	if digests { // they are hashes of every row
+		if err := r.admit(admins); err != nil {
+			return api.Replicas{}, err
+		}
 	}
 	return r.cluster.Replicas(r.Context(), digests)
 }

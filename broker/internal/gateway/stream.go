@@ -34,11 +34,11 @@ func (r *request) holds() (api.Holds, error) {
 		return api.Holds{}, p.err
 	}
 	holds, err := r.cluster.Holds(r.Context(), p.text("group"))
-	rights, c := r.login.Rights(), r.cluster.Catalog()
+	rights, topics := r.login.Rights(), r.cluster.Topics()
 	return api.Holds{Holds: slices.DeleteFunc(holds, func(h api.Hold) bool {
 		// A place in seqstream.changes is only a _commitSeq. Package consumer needs it, to
 		// keep a group from starting anew in a table's own topic.
-		seesTopic := h.Topic == catalog.ChangesTopic || rights.MayOnTopic(access.See, c, h.Topic)
+		seesTopic := h.Topic == catalog.ChangesTopic || rights.MayOnTopic(access.See, topics, h.Topic)
 		return !rights.May(access.See, api.OnGroup, h.Group) || !seesTopic
 	})}, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"example.com/seqstream/internal/access"
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/catalog"
 	"example.com/seqstream/internal/codec"
@@ -108,7 +109,8 @@ func (r *request) planDraft(c *catalog.Catalog, in *api.DraftRead) (d draftRead,
 	if m.readScope, bad = r.planDraftRead(c, in, &d); bad == nil {
 		bad = r.route(c, in.ShardKey, m)
 	}
-	if other, ok := c.Table(in.Beside); ok && bad == nil && (route.PlacementOf(other.Table) == route.Global) != (m.Scope.Placement == route.Global) {
+	if other, ok := c.Table(in.Beside); ok && bad == nil && r.login.Rights().May(access.See, api.OnTable, in.Beside) &&
+		(route.PlacementOf(other.Table) == route.Global) != (m.Scope.Placement == route.Global) {
 		bad = api.Errorf(api.CrossShard, "the transaction has used table %q; global tables cannot mix with others", in.Beside)
 	}
 	d.Mutation = m.Mutation

@@ -147,7 +147,7 @@ func (m *subscriber) match(topics offer) {
 	if pattern, err := compilePattern(m.Pattern); m.Pattern != "" && err == nil {
 		rights := topics.policy.RightsOf(m.User)
 		names = append(slices.DeleteFunc(topics.Names(), func(name string) bool {
-			return !pattern.MatchString(name) || !rights.MayOnTopic(access.See, topics.Catalog, name)
+			return !pattern.MatchString(name) || !rights.MayOnTopic(access.See, topics.Directory, name)
 		}), names...)
 	}
 	m.subscribed = make(map[catalog.ID]bool)

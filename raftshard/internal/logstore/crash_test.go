@@ -32,6 +32,7 @@ func reach(s *Store, from, to span) error {
 	}
 	entry := crashEntry(to.last, to.term)
 	entry.Index = log.stored(to.last)
+	entry.Extensions = seal(digest(entry), nil)
 	return errors.Join(s.change(func() error { return s.append([]*raft.Log{entry}) }), log.note(to.last, len(entry.Data)))
 }
 
