@@ -104,7 +104,7 @@ func TestMissingGrantIsNamed(t *testing.T) {
 	before := consume(t, g.Cluster, consumer.Config{Group: "bob"}, nil)
 	before.await(1)
 	before.stop()
-	_ = expectStop(t, consume(t, bob, consumer.Config{Topic: "notes", Group: "bob", From: consumer.FromLatest}, nil), "take another Group")
+	_ = expectStop(t, consume(t, bob, consumer.Config{Topic: "notes", Group: "bob"}, nil), "take another Group")
 
 	writes := consume(t, bob, consumer.Config{Topic: "notes", OnFailure: func(context.Context, consumer.Commit, error) error { return nil }},
 		func(ctx context.Context, _ consumer.Commit) error {

@@ -30,7 +30,7 @@ func (s *shard) load(ctx context.Context) error {
 	} else if s.Group != "" {
 		var positions map[int]Position
 		positions, err = s.groupPositions(ctx, []int32{int32(s.id)})
-		if s.at, found = positions[s.id]; err == nil && !found && s.Topic != "" {
+		if s.at, found = positions[s.id]; err == nil && !found {
 			err = s.checkGroupIsNew(ctx, s.id)
 		}
 	}

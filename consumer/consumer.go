@@ -48,7 +48,8 @@ type Config struct {
 	// Topic, in place of Tables, names one table or event topic to read through its own
 	// topic, and not through seqstream.changes. So it suits a user who may read only
 	// that. A soft delete has no document there, the positions are not those of Tables,
-	// and Merge, FromSnapshot and a compacted table are refused.
+	// and Merge, FromSnapshot and a compacted table are refused. So is FromLatest, if a
+	// Group has the positions.
 	Topic string
 	From  Start
 

@@ -125,8 +125,9 @@ func (m *member) stop(shards []int32) {
 	}
 }
 
-// groupPositions leaves out the shards that have none. Nil asks for all.
-func (r *run) groupPositions(ctx context.Context, shards []int32) (positions map[int]Position, _ error) {
+// groupOffsets leaves out the partitions that have none. Nil asks for all the shards
+// of every topic that the user can see.
+func (r *run) groupOffsets(ctx context.Context, shards []int32) (byTopic map[string][]kmsg.OffsetFetchResponseTopicPartition, _ error) {
 	err := r.retry(ctx, "fetch the group's positions", whilePassing, func() error {
 		req := kmsg.NewPtrOffsetFetchRequest()
 		if req.Group = r.Group; shards != nil {
@@ -136,18 +137,33 @@ func (r *run) groupPositions(ctx context.Context, shards []int32) (positions map
 		if err != nil {
 			return err
 		}
-		positions, err = make(map[int]Position), kerr.ErrorForCode(resp.ErrorCode)
+		byTopic, err = make(map[string][]kmsg.OffsetFetchResponseTopicPartition), kerr.ErrorForCode(resp.ErrorCode)
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				// A refusal comes with no offset, and must not pass for a group that has none.
-				if err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode)); t.Topic == r.topic && p.Offset >= 0 && err == nil {
-					positions[int(p.Partition)], err = noted(positionAt(r.topicID, p.Offset), *p.Metadata)
+				if err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode)); p.Offset >= 0 && err == nil {
+					byTopic[t.Topic] = append(byTopic[t.Topic], p)
 				}
 			}
 		}
 		return err
 	})
-	return positions, err
+	return byTopic, err
+}
+
+// groupPositions leaves out the shards that have none. Nil asks for all.
+func (r *run) groupPositions(ctx context.Context, shards []int32) (map[int]Position, error) {
+	offsets, err := r.groupOffsets(ctx, shards)
+	if err != nil {
+		return nil, err
+	}
+	positions := make(map[int]Position)
+	for _, p := range offsets[r.topic] {
+		if positions[int(p.Partition)], err = noted(positionAt(r.topicID, p.Offset), *p.Metadata); err != nil {
+			return nil, err
+		}
+	}
+	return positions, nil
 }
 
 // commitToGroup stores the shards' positions in one step.

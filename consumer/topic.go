@@ -29,6 +29,9 @@ func (c Config) checkTopic() error {
 		return errors.New("consumer: give Topic or Tables, but not both")
 	case c.Merge || c.From == FromSnapshot:
 		return fmt.Errorf("consumer: Merge and FromSnapshot need %s, so give Tables in place of Topic", catalog.ChangesTopic)
+	case c.From == FromLatest && c.Group != "" && c.Store == nil:
+		return errors.New("consumer: a Group's positions in a Topic go when the table is dropped, so FromLatest would skip the first rows of one that is made again; " +
+			`leave From out, and to begin at the end, place the group with "seqstream group reset"`)
 	}
 	return nil
 }
@@ -77,19 +80,36 @@ func (r *run) checkWhole(s *schema.Schema) error {
 	return nil
 }
 
-// checkGroupIsNew keeps a group that has read seqstream.changes from starting anew in
-// an own topic, which would skip or repeat rows.
+// checkGroupIsNew keeps a group that has read a shard through one topic from starting
+// anew in another, which would skip or repeat rows.
 func (r *run) checkGroupIsNew(ctx context.Context, shard int) error {
+	offsets, err := r.groupOffsets(ctx, nil)
+	if err != nil {
+		return err
+	}
+	for topic, partitions := range offsets {
+		if topic != r.topic && slices.ContainsFunc(partitions, func(p kmsg.OffsetFetchResponseTopicPartition) bool { return int(p.Partition) == shard }) {
+			return r.errPlacedIn(topic)
+		}
+	}
+	if r.Topic == "" {
+		return nil
+	}
+	// A user with a grant on one table sees a place in seqstream.changes only as a hold.
 	var holds []client.Hold
-	err := r.retry(ctx, "read the group's holds", whilePassing, func() (err error) {
+	err = r.retry(ctx, "read the group's holds", whilePassing, func() (err error) {
 		holds, err = r.client.Holds(ctx, r.Group)
 		return err
 	})
 	if slices.ContainsFunc(holds, func(h client.Hold) bool {
 		return h.Topic == catalog.ChangesTopic && int(h.Partition) == shard && h.Offset >= 0
 	}) {
-		return ownError(fmt.Sprintf(`group %q has its position in %s and none in %q; take another Group, or place this one with "seqstream group reset"`,
-			r.Group, catalog.ChangesTopic, r.Topic))
+		return r.errPlacedIn(catalog.ChangesTopic)
 	}
 	return err
+}
+
+func (r *run) errPlacedIn(other string) error {
+	return ownError(fmt.Sprintf(`group %q has its position in %q and none in %q; take another Group, or place this one with "seqstream group reset"`,
+		r.Group, other, r.topic))
 }

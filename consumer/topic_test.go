@@ -57,18 +57,20 @@ func TestPositionsDoNotCrossBetweenTopics(t *testing.T) {
 	c := testcluster.Start(t, 1, tables)
 	noteAndAlert(t, c, notes.Insert("a", nil))
 	ofChanges, ofNotes := new(memory), new(memory)
-	for _, config := range []consumer.Config{{Group: "g", Store: ofChanges}, {Topic: "notes", Store: ofNotes}} {
+	for _, config := range []consumer.Config{{Group: "g", Store: ofChanges}, {Topic: "notes", Group: "own", Store: ofNotes}} {
 		r := consume(t, c, config, nil)
 		r.await(1)
 		r.stop()
 	}
 	for words, config := range map[string]consumer.Config{
-		"another topic than notes":             {Topic: "notes", Store: ofChanges},
-		"another topic than seqstream.changes": {Store: ofNotes},
-		"take another Group":                   {Topic: "notes", Group: "g", From: consumer.FromLatest},
-		"not both":                             {Topic: "notes", Tables: []string{"notes"}},
-		"in place of Topic":                    {Topic: "notes", From: consumer.FromSnapshot},
-		`did you mean "notes"`:                 {Topic: "notse"},
+		"another topic than notes":                   {Topic: "notes", Store: ofChanges},
+		"another topic than seqstream.changes":       {Store: ofNotes},
+		"take another Group":                         {Topic: "notes", Group: "g"},
+		`in "notes" and none in "seqstream.changes"`: {Tables: []string{"notes"}, Group: "own", From: consumer.FromLatest},
+		"FromLatest would skip":                      {Topic: "notes", Group: "new", From: consumer.FromLatest},
+		"not both":                                   {Topic: "notes", Tables: []string{"notes"}},
+		"in place of Topic":                          {Topic: "notes", From: consumer.FromSnapshot},
+		`did you mean "notes"`:                       {Topic: "notse"},
 	} {
 		_ = expectStop(t, consume(t, c, config, nil), words)
 	}
@@ -80,6 +82,9 @@ func TestPositionsDoNotCrossBetweenTopics(t *testing.T) {
 	note(t, c, "x")
 	note(t, c, "y")
 	_ = expectStop(t, consume(t, c, consumer.Config{Topic: "notes", Store: ofNotes}, nil), "that was dropped")
+	if got := ids(consume(t, c, consumer.Config{Topic: "notes", Group: "own"}, nil).await(2)); got != "[[x] [y]]" {
+		t.Errorf("a group of the dropped table got %s of the new one", got)
+	}
 	_ = expectStop(t, consume(t, c, consumer.Config{Topic: "latest"}, nil), "is compacted")
 	if err := live.end(); err == nil || ids(live.commits) != "[[a]]" {
 		t.Errorf("a consumer of the dropped table got %s, and %v", ids(live.commits), err)
