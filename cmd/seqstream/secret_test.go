@@ -27,3 +27,9 @@ func TestSecretFilesAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 }
+
+func TestAdminPasswordInPlaceOfItsFileIsNotPrinted(t *testing.T) {
+	if _, err := adminPassword("hunter2hunter2"); err == nil || strings.Contains(err.Error(), "hunter2") || !strings.Contains(err.Error(), adminPasswordFlag) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -127,11 +127,7 @@ func adminPassword(file string) (string, error) {
 	if file == "" {
 		return strings.TrimRight(os.Getenv(adminPasswordVariable), "\r\n"), nil // it may have come from a file too
 	}
-	password, err := readSecret(file)
-	if err != nil {
-		return "", fmt.Errorf("--%s: %w", adminPasswordFlag, err)
-	}
-	return password, nil
+	return secretOf("--"+adminPasswordFlag, file)
 }
 
 // refuseZero catches a zero that broker.Config would take for its default.
