@@ -87,6 +87,9 @@ func send[Reply any](ctx context.Context, c *Client, req request) (Reply, error)
 	var failure *Error
 	for retry := (retrier{client: c}); ; {
 		reply, err := attempt[Reply](ctx, c, req)
+		if req.removes && failure != nil && failure.Code == ErrOutcomeUnknown && err != nil && err.Code == ErrNotFound {
+			return reply, nil
+		}
 		if failure = later(failure, err); !retry.again(ctx, err) {
 			return reply, ended(ctx, failure)
 		}

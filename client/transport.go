@@ -42,6 +42,8 @@ type request struct {
 	shard int
 	// writes says that a lost reply leaves the outcome unknown.
 	writes bool
+	// removes says that not_found after a lost reply is the earlier attempt's work.
+	removes bool
 	// lasts is how long the node may take beyond attemptTimeout.
 	lasts time.Duration
 }

@@ -100,7 +100,7 @@ func (c *Client) changeGrants(ctx context.Context, path string, grants []Grant) 
 func userPath(name string) string { return "/v1/users/" + segment(name) }
 
 func (c *Client) remove(ctx context.Context, path string) error {
-	_, err := send[struct{}](ctx, c, request{method: http.MethodDelete, path: path, shard: anyShard, writes: true})
+	_, err := send[struct{}](ctx, c, request{method: http.MethodDelete, path: path, shard: anyShard, writes: true, removes: true})
 	return err
 }
 
