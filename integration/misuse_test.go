@@ -31,8 +31,9 @@ import (
 type misuse struct {
 	t           *testing.T
 	http, kafka string
-	// served and unknown count the batches that were acknowledged, and that had no answer.
-	served, unknown atomic.Int64
+	// These count the batches that were acknowledged, that got 429, and that had no answer.
+	served, refused, unknown atomic.Int64
+	throttled                throttles
 }
 
 const floodMutations = 500
@@ -66,6 +67,8 @@ func (m *misuse) writeBatch() (served bool) {
 		return true
 	case resp.StatusCode != http.StatusTooManyRequests || resp.Header.Get("Retry-After") == "":
 		m.t.Errorf("a batch got %s: %.300s", resp.Status, reply)
+	default:
+		m.refused.Add(1)
 	}
 	return false
 }
@@ -113,11 +116,10 @@ type throttles struct{ atomic.Int64 }
 func (t *throttles) OnBrokerThrottle(kgo.BrokerMetadata, time.Duration, bool) { t.Add(1) }
 
 func (m *misuse) produce(ctx context.Context) string {
-	var told throttles
 	var produced atomic.Int64
 	producers, value := make([]*kgo.Client, 32), make([]byte, 500<<10)
 	for i := range producers {
-		producers[i] = testcluster.Kafka(m.t, []string{m.kafka}, kgo.WithHooks(&told), kgo.ProducerBatchCompression(kgo.NoCompression()))
+		producers[i] = testcluster.Kafka(m.t, []string{m.kafka}, kgo.WithHooks(&m.throttled), kgo.ProducerBatchCompression(kgo.NoCompression()))
 		defer producers[i].Close()
 	}
 	together(ctx, len(producers), func(i int) {
@@ -126,7 +128,7 @@ func (m *misuse) produce(ctx context.Context) string {
 		}
 		produced.Add(1)
 	})
-	return fmt.Sprintf("%d producers wrote %d records of 500 KiB, and were throttled %d times", len(producers), produced.Load(), told.Load())
+	return fmt.Sprintf("%d producers wrote %d records of 500 KiB, and were throttled %d times", len(producers), produced.Load(), m.throttled.Load())
 }
 
 // probe asks on a new connection each time, as an orchestrator does.

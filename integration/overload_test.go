@@ -65,6 +65,9 @@ func TestOverload(t *testing.T) {
 		rate, report = m.writeInTurns(ctx)
 		return report
 	})
+	if rate == 0 {
+		t.Fatal("the node served no batch, so there is no rate to exceed")
+	}
 	fivefold := func(ctx context.Context) string { return m.writeAtRate(ctx, 5*rate) }
 	m.leaveIdle(2000)
 	nonsense() // takes a while to make
@@ -76,6 +79,9 @@ func TestOverload(t *testing.T) {
 		t.Errorf("the median write took %v before, and takes %v after", before, after)
 	}
 
+	if refused, throttled := m.refused.Load(), m.throttled.Load(); refused == 0 || throttled == 0 {
+		t.Errorf("%d batches got 429 and producers were throttled %d times; an overload must bring both", refused, throttled)
+	}
 	history{acks, until(len(acks))}.check(t)
 	_, counter := testcluster.Send(t, "GET", c.http[0], "/v1/tables/flood/docs/batches?shardKey=counter", "")
 	if counted, served, unknown := gjson.Get(counter, "n").Int(), m.served.Load(), m.unknown.Load(); counted < served || counted > served+unknown {
