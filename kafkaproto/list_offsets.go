@@ -20,12 +20,25 @@ const (
 )
 
 func (c *conn) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest, resp *kmsg.ListOffsetsResponse) error {
+	// As in Kafka, a partition that is named twice is refused. A search by time is costly.
+	type partition struct {
+		topic string
+		index int32
+	}
+	named := make(map[partition]int)
+	for _, topic := range req.Topics {
+		for _, ask := range topic.Partitions {
+			named[partition{topic.Topic, ask.Partition}]++
+		}
+	}
 	for _, topic := range req.Topics {
 		outs := make([]kmsg.ListOffsetsResponseTopicPartition, len(topic.Partitions))
 		for i, ask := range topic.Partitions {
 			outs[i].Default()
-			outs[i].Partition = ask.Partition
-			outs[i].ErrorCode = c.listOffset(ctx, TopicRef{Name: topic.Topic}, ask, &outs[i])
+			outs[i].Partition, outs[i].ErrorCode = ask.Partition, kerr.InvalidRequest.Code
+			if named[partition{topic.Topic, ask.Partition}] == 1 {
+				outs[i].ErrorCode = c.listOffset(ctx, TopicRef{Name: topic.Topic}, ask, &outs[i])
+			}
 		}
 		resp.Topics = append(resp.Topics, kmsg.ListOffsetsResponseTopic{Topic: topic.Topic, Partitions: outs})
 	}

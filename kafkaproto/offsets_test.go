@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"example.com/seqstream/internal/testkit"
@@ -31,6 +32,15 @@ func TestListOffsets(t *testing.T) {
 		if got := w.listOffset(timestamp); got.ErrorCode != 0 || [3]int64{got.Offset, got.Timestamp, int64(got.LeaderEpoch)} != want {
 			t.Errorf("timestamp %d gave %+v, want %v", timestamp, got, want)
 		}
+	}
+}
+
+func TestListOffsetsRefusesAPartitionNamedTwice(t *testing.T) {
+	asks := []kmsg.ListOffsetsRequestTopicPartition{{CurrentLeaderEpoch: -1}, {Partition: 1, CurrentLeaderEpoch: -1}}
+	req := &kmsg.ListOffsetsRequest{Version: 7, Topics: []kmsg.ListOffsetsRequestTopic{{Topic: "t", Partitions: asks}, {Topic: "t", Partitions: asks[:1]}}}
+	got, invalid := testkit.Must(req.RequestWith(t.Context(), connect(t, newFakeCluster())))(t).Topics, kerr.InvalidRequest.Code
+	if got[0].Partitions[0].ErrorCode != invalid || got[1].Partitions[0].ErrorCode != invalid || got[0].Partitions[1].ErrorCode == invalid {
+		t.Errorf("got %+v", got)
 	}
 }
 
