@@ -176,7 +176,7 @@ func TestLongPollsHoldNoRoom(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, 1, limitsSchema, func(c *broker.Config) { c.ClientMemory = limits.MinClientMemory })
 	var polls []rawClient
-	for range 20 { // the pool has room for three pages
+	for range 20 { // the pool has room for three full pages
 		polls = append(polls, dialRaw(t, c.HTTP[0], head("GET /v1/tables/notes/changes?waitMs=60000", 0)))
 	}
 	awaitMetric(t, c.HTTP[0], `port_connections{port="http"} 2\d`)

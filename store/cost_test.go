@@ -97,7 +97,7 @@ func TestIntricateQueriesGetLooserPlans(t *testing.T) {
 	} {
 		spec.Order, spec.Limit = order, 1
 		testkit.AllocatesAtMost(t, 64<<20, func() {
-			if hits := testkit.Must(r.Query(QueryRequest{r.ref("w"), spec}))(t).Hits; len(hits) != 1 {
+			if hits := testkit.Must(r.Query(QueryRequest{Table: r.ref("w"), Spec: spec}))(t).Hits; len(hits) != 1 {
 				t.Errorf("got %d rows", len(hits))
 			}
 		})

@@ -20,6 +20,7 @@ type ChangesRequest struct {
 	ShardKey string  `json:"shardKey"`
 	After    seq.Seq `json:"after"`
 	Limit    int     `json:"limit"`
+	Room     Room    `json:"room,omitzero"`
 }
 
 // Changes returns a page of whole commits.
@@ -36,7 +37,7 @@ func (s *Shard) Changes(req ChangesRequest) (api.Changes, error) {
 		case req.After > r.state.LastSeq:
 			return api.Changes{}, api.Errorf(api.CursorLost, "the cursor is %d, but shard %d has only reached %d; is it from another shard or cluster?", req.After, s.id, r.state.LastSeq)
 		}
-		return r.changes(table, req), nil
+		return r.changes(table, req)
 	})
 }
 
@@ -44,9 +45,9 @@ func errNotCommitOrdered(table *catalog.Table) *api.Error {
 	return api.Errorf(api.Invalid, "table %q is not commitOrdered, so it has no changes to read", table.Name)
 }
 
-func (r reader) changes(table *catalog.Table, req ChangesRequest) api.Changes {
+func (r reader) changes(table *catalog.Table, req ChangesRequest) (api.Changes, error) {
 	page := api.Changes{Cursor: req.After}
-	var bytes, skipped int
+	var bytes, held, skipped int
 	// The page as it was before the commit that is being read.
 	whole := page
 	for entry, ref := range r.merged(feedPrefixes(table, req.ShardKey), query.CommitsAfter(req.After)) {
@@ -57,7 +58,7 @@ func (r reader) changes(table *catalog.Table, req ChangesRequest) api.Changes {
 			whole = page
 			if wanted && len(page.Rows) >= req.Limit || bytes >= limits.PageBytes || skipped >= limits.ScanRows {
 				whole.More = true
-				return whole
+				return whole, nil
 			}
 			page.Cursor = commit
 		}
@@ -67,13 +68,16 @@ func (r reader) changes(table *catalog.Table, req ChangesRequest) api.Changes {
 		}
 		if len(page.Rows) >= req.Limit && len(whole.Rows) > 0 {
 			whole.More = true
-			return whole
+			return whole, nil
 		}
 		found := r.indexed(table, ref)
 		page.Rows = append(page.Rows, found.render(table))
-		bytes += len(found.Doc)
+		bytes, held = bytes+len(found.Doc), held+len(page.Rows[len(page.Rows)-1])
+		if err := req.Room.Check(held); err != nil {
+			return api.Changes{}, err
+		}
 	}
-	return page
+	return page, nil
 }
 
 // feedPrefixes returns where to find entries that go on with (_commitSeq, _id):

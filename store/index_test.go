@@ -50,7 +50,7 @@ func numbered(count int) *command.Mutation {
 }
 
 func (r *replica) planFor(where string) string {
-	return testkit.Must(r.Query(QueryRequest{r.ref("notes"), query.Spec{Where: where, Limit: 1, Order: []query.Term{{Field: "_id"}}}}))(r.tb).Plan.Index
+	return testkit.Must(r.Query(QueryRequest{Table: r.ref("notes"), Spec: query.Spec{Where: where, Limit: 1, Order: []query.Term{{Field: "_id"}}}}))(r.tb).Plan.Index
 }
 
 const uniqueNotes = `{tables: {notes: {commitOrdered: true, softDelete: true, indexes: {by_n: {fields: [n], unique: true}, by_seq: [_commitSeq, n]}}}}`

@@ -13,6 +13,7 @@ import (
 // QueryRequest asks for a page of rows. Its order must be complete.
 type QueryRequest struct {
 	Table TableRef `json:"table"`
+	Room  Room     `json:"room,omitzero"`
 	query.Spec
 }
 
@@ -50,9 +51,12 @@ func (req *QueryRequest) run(r reader) (QueryResult, error) {
 	}
 	for ; budget <= limits.ScanRows; budget *= 10 {
 		for _, plan := range plans {
-			s := search{reader: r, Query: q, table: table, plan: plan, page: query.NewPage(&q.Spec), most: req.Limit + budget}
+			s := search{reader: r, Query: q, table: table, plan: plan, page: query.NewPage(&q.Spec), most: req.Limit + budget, room: req.Room}
 			if s.run() {
 				return s.result(), nil
+			}
+			if s.outgrown != nil {
+				return QueryResult{}, s.outgrown
 			}
 			r.view.Touched = touched // a transaction does not depend on an abandoned attempt
 		}
@@ -72,6 +76,9 @@ type search struct {
 	after string
 	spent kv.Cost
 	most  int
+	room  Room
+	// outgrown ends the search, once the page has been larger than its room.
+	outgrown error
 }
 
 // run reports whether the plan finished within its budget.
@@ -98,7 +105,7 @@ func (s *search) run() bool {
 	for ; len(ranges) > 0; turn *= 2 {
 		var unfinished []kv.Range
 		for _, keys := range ranges {
-			if rest, more := s.read(keys, turn); s.isOverBudget() {
+			if rest, more := s.read(keys, turn); s.isOverBudget() || s.outgrown != nil {
 				return false
 			} else if more {
 				unfinished = append(unfinished, rest)
@@ -146,6 +153,9 @@ func (s *search) visit(key, value string) bool {
 		return true
 	}
 	kept := s.page.Admits(sortKey) && s.page.Add(sortKey, query.Hit{Position: position, Doc: found.render(s.table), Bytes: len(found.Doc), Commit: found.Commit})
+	if s.outgrown = s.room.Check(s.page.Held); s.outgrown != nil {
+		return false
+	}
 	return kept || !s.plan.InOrder && !s.IsPast(&s.plan, position, s.page.Cutoff)
 }
 

@@ -58,7 +58,7 @@ func (s *Shard) Draft(req DraftRequest) (Draft, error) {
 		r.view.Touched = []kv.Range{}
 		draft := Draft{SchemaVersion: r.state.active.Version}
 		if err := req.run(r, &draft); err != nil {
-			if draft.Err = api.AsError(err); draft.Err.Code.Passing() {
+			if draft.Err = api.AsError(err); draft.Err.Code.Passing() || IsOutOfRoom(err) {
 				return draft, err
 			}
 		}

@@ -26,6 +26,8 @@ type Page struct {
 	spec  *Spec
 	hits  btree.Map[string, Hit]
 	bytes int
+	// Held is the size of the hits' documents, system fields included.
+	Held int
 	// cut is the lowest key that did not fit, and cutCommit that row's commit.
 	cut       string
 	cutCommit seq.Seq
@@ -45,6 +47,7 @@ func (p *Page) Add(key string, hit Hit) bool {
 		return false
 	}
 	p.hits.Set(key, hit)
+	p.Held += len(hit.Doc)
 	for p.bytes += hit.Bytes; p.hits.Len() > p.spec.Limit || p.bytes > limits.PageBytes; {
 		p.dropLast()
 	}
@@ -53,6 +56,7 @@ func (p *Page) Add(key string, hit Hit) bool {
 
 func (p *Page) dropLast() {
 	key, hit, _ := p.hits.PopMax()
+	p.Held -= len(hit.Doc)
 	p.cut, p.cutCommit, p.Cutoff, p.bytes = key, hit.Commit, hit.Position, p.bytes-hit.Bytes
 }
 

@@ -17,6 +17,7 @@ import (
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/budget"
 	"example.com/seqstream/internal/limits"
+	"example.com/seqstream/store"
 )
 
 const (
@@ -26,12 +27,16 @@ const (
 	writeBytes = 2 << 10
 	// streamBytes is the size from which a page is sent as it is encoded.
 	streamBytes = 128 << 10
+	// modestBytes is the room that a page is first tried in.
+	modestBytes = 1 << 20
 )
 
 // exchange is what a request holds of the node's budget, and the way to its client.
 type exchange struct {
 	http.ResponseWriter
 	body, turn, reply *budget.Hold
+	// reserved is what reserve has put into reply.
+	reserved int
 	// rowBytes is the size of the rows that the reply will have, if that is known.
 	rowBytes int
 }
@@ -137,7 +142,27 @@ func (r *request) reserve(bytes int, shards ...int) error {
 	if r.exchange.reply.Take(r.Context(), bytes) != nil {
 		return overloaded("reads")
 	}
+	r.exchange.reserved += bytes
 	return nil
+}
+
+// inRoom reads a page that may come to most bytes. Few do, so it reserves that much
+// only for a second try, after the page has outgrown a modest room.
+func inRoom[Page any](r *request, most int, shards []int, read func(store.Room) (Page, error)) (none Page, _ error) {
+	if most > modestBytes {
+		if err := r.reserve(modestBytes, shards...); err != nil {
+			return none, err
+		}
+		if page, err := read(modestBytes); !store.IsOutOfRoom(err) {
+			return page, err
+		}
+		r.exchange.reserved -= modestBytes // or those who wait would fill the pool
+		r.exchange.reply.Set(r.exchange.reserved)
+	}
+	if err := r.reserve(most, shards...); err != nil {
+		return none, err
+	}
+	return read(0)
 }
 
 // pageBytes is the most that a page of so many rows comes to.

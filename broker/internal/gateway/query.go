@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sync"
@@ -37,33 +38,46 @@ func (r *request) query() (*api.Page, error) {
 		return nil, bad
 	}
 	read := p.at.shards(r.cluster.Shards())
-	if err := r.reserve(min(len(read), fanOut)*pageBytes(p.Limit), read...); err != nil {
+	out, err := inRoom(r, min(len(read), fanOut)*pageBytes(p.Limit), read, func(room store.Room) (*api.Page, error) { return r.gather(p, read, room) })
+	if err != nil {
 		return nil, err
 	}
+	if r.exchange.expect(out.Page); !in.Explain {
+		out.Plans = nil
+	}
+	return out, nil
+}
+
+// gather merges the shards' pages. Those that are read at once share the room.
+func (r *request) gather(p planned, read []int, room store.Room) (*api.Page, error) {
 	var mu sync.Mutex
 	var plans []api.Plan
-	page := query.NewPage(&p.Spec)
+	// outgrown cancels no call, which would cost its connection to the peer.
+	var outgrown error
+	page, req := query.NewPage(&p.Spec), p.request()
+	req.Room = room / store.Room(min(len(read), fanOut))
 	shards, ctx := errgroup.WithContext(r.Context())
 	shards.SetLimit(fanOut)
 	for _, shard := range read {
 		shards.Go(func() error {
-			result, err := r.cluster.Query(ctx, shard, p.request())
+			result, err := r.cluster.Query(ctx, shard, req)
 			mu.Lock()
 			defer mu.Unlock()
+			if outgrown != nil || store.IsOutOfRoom(err) {
+				outgrown = cmp.Or(outgrown, err)
+				return nil
+			}
 			page.Merge(result.Hits, result.More)
 			result.Plan.Shard = shard
-			plans = append(plans, result.Plan)
+			plans, outgrown = append(plans, result.Plan), room.Check(page.Held)
 			return err
 		})
 	}
-	if err := shards.Wait(); err != nil {
-		return nil, err
+	if err := shards.Wait(); err != nil || outgrown != nil {
+		return nil, cmp.Or(err, outgrown)
 	}
 	out := p.page(page.Hits())
-	r.exchange.expect(out.Page)
-	if in.Explain {
-		out.Plans = slices.SortedFunc(slices.Values(plans), func(a, b api.Plan) int { return a.Shard - b.Shard })
-	}
+	out.Plans = slices.SortedFunc(slices.Values(plans), func(a, b api.Plan) int { return a.Shard - b.Shard })
 	return out, nil
 }
 

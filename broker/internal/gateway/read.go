@@ -154,8 +154,9 @@ func (r *request) awaitChanges(ctx context.Context, shard int, req store.Changes
 		}
 		req.After = page.Cursor
 	}
-	if err := r.reserve(limits.PageBytes, shard); err != nil { // one commit may fill it, whatever the limit
-		return api.Changes{}, err
-	}
-	return r.cluster.Changes(ctx, shard, req, 0)
+	// One commit may fill a page, whatever the limit.
+	return inRoom(r, limits.PageBytes, []int{shard}, func(room store.Room) (api.Changes, error) {
+		req.Room = room
+		return r.cluster.Changes(ctx, shard, req, 0)
+	})
 }

@@ -60,10 +60,12 @@ func (r *request) readDraft() (*api.DraftReply, error) {
 	if d.Query != nil {
 		rows = d.query.Limit
 	}
-	if err := r.reserve(pageBytes(rows), shard); err != nil {
-		return nil, err
-	}
-	draft, err := r.cluster.Draft(r.Context(), shard, d.DraftRequest)
+	draft, err := inRoom(r, pageBytes(rows), []int{shard}, func(room store.Room) (store.Draft, error) {
+		if d.Query != nil {
+			d.Query.Room = room
+		}
+		return r.cluster.Draft(r.Context(), shard, d.DraftRequest)
+	})
 	if err != nil {
 		return nil, err
 	}
