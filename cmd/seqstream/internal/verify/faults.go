@@ -58,11 +58,20 @@ func (n *nemesis) pause(ctx context.Context, f *history.Fault) error {
 // crashAtPoint takes the points in turn. With a disk, the power goes at the same moment.
 func (n *nemesis) crashAtPoint(ctx context.Context, f *history.Fault) error {
 	n.points++
-	point, node := fault.Points[n.points%len(fault.Points)], n.victim()
-	if node.CrashAt(point, 0); strings.HasPrefix(string(point), "install.") {
+	points := slices.DeleteFunc(slices.Clone(fault.Points), func(p fault.Point) bool {
+		return p == fault.RaftLogCopied || p == fault.RaftLogReplaced // no log here grows so long
+	})
+	point, node := points[n.points%len(points)], n.victim()
+	node.CrashAt(point, 0)
+	provoking, stop := context.WithCancel(ctx)
+	defer stop()
+	switch procedure, _, _ := strings.Cut(string(point), "."); procedure {
+	case "install":
 		if _, _, err := n.rebuild(ctx, node); err != nil {
 			return err
 		}
+	case "raftlog":
+		go func(shard int) { _ = n.ballast(provoking, shard) }(n.random.IntN(shards)) // the crash may cut it short
 	}
 	f.Detail = fmt.Sprintf("node %d at %s", node.ID, point)
 	select {

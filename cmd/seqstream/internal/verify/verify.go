@@ -150,6 +150,9 @@ func (r *run) start(ctx context.Context, n *nemesis) (err error) {
 	if err == nil {
 		_, err = r.operator.ApplySchema(ctx, parsed, client.ApplyOptions{})
 	}
+	for shard := 0; shard < shards && err == nil; shard++ {
+		err = r.ballast(ctx, shard)
+	}
 	if err == nil {
 		_, err = kadm.NewClient(r.kafka).CreateTopic(ctx, shards, -1, map[string]*string{"retention.ms": new("-1")}, feedTopic)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,7 @@ tables:
   latest: {shardBy: key, commitOrdered: true, softDelete: true, indexes: {by_write: [write]}, retention: 8s, compact: true}
   brief: {shardBy: key, commitOrdered: true, softDelete: true, indexes: {by_write: [write]}, retention: 8s}
   cells: {shardBy: key, indexes: {by_value: [key, value]}}
+  ballast: {shardBy: key}
 events: {notes: {}}
 `
 
@@ -151,4 +153,20 @@ func (r *run) produce(ctx, writing context.Context) {
 		})
 	}
 	_ = kafka.Flush(ctx) // each record has its own outcome
+}
+
+// ballast writes until a shard's Raft log has been truncated, or ctx ends. A new replica then
+// needs a snapshot, and that has a few megabytes.
+func (r *run) ballast(ctx context.Context, shard int) error {
+	key := "b"
+	for seq.ShardOf(key, shards) != shard {
+		key += "b"
+	}
+	doc := client.Fields{"key": key, "pad": strings.Repeat("x", 900<<10)}
+	for i := range 40 {
+		if _, err := r.operator.Write(ctx, key, client.Table[client.Fields]("ballast").Upsert(strconv.Itoa(i%4), doc)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
