@@ -133,10 +133,13 @@ func (s *Shard) openView(top *kv.Layer) *kv.View {
 	return s.db.kv.View(s.generation.prefix, layers...)
 }
 
+// ErrStopped is in the error of every call after Fail.
+var ErrStopped = errors.New("has stopped")
+
 // Fail stops the shard for good, and returns the error that every later call
 // gives. After a failed write or sync, nothing tells what the disk holds.
 func (s *Shard) Fail(cause error) error {
-	err := markDamage(s.id, fmt.Errorf("shard %d has stopped: %w", s.id, cause))
+	err := markDamage(s.id, fmt.Errorf("shard %d %w: %w", s.id, ErrStopped, cause))
 	if s.failure.CompareAndSwap(nil, &err) {
 		s.db.options.OnFailure(err)
 	}

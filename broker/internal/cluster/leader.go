@@ -10,6 +10,7 @@ import (
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/route"
 	"example.com/seqstream/raftshard"
+	"example.com/seqstream/store"
 )
 
 const (
@@ -115,7 +116,8 @@ func (k call[Req, Res]) here(ctx context.Context, c *Cluster, s *shard, req Req)
 	if c.life.Err() != nil {
 		return res, peer.ErrNotServed
 	}
-	if res, err = k.serve(c, ctx, s, req); errors.Is(err, raftshard.ErrNotLeader) {
+	// A read that meets a failed disk is for the next leader to answer.
+	if res, err = k.serve(c, ctx, s, req); errors.Is(err, raftshard.ErrNotLeader) || !k.writes && errors.Is(err, store.ErrStopped) {
 		err = peer.ErrNotServed
 	}
 	return res, err
