@@ -46,7 +46,7 @@ func TestTopicsThatCarryRowsGoByTheirTables(t *testing.T) {
 	t.Parallel()
 	g := startGuarded(t, 1)
 	g.addUser("ann")
-	kafka := g.kafka("ann", byName())
+	kafka, modern, topics := g.kafka("ann", byName()), g.kafka("ann"), testkit.Must(kadm.NewClient(g.kafka(root)).ListTopics(t.Context()))(t)
 	all := []string{"notices", "orders", "orders.debezium", "pay", "pay.debezium", "seqstream.changes", "seqstream.commits"}
 	for _, step := range []struct{ grants, readable []string }{
 		{[]string{"admin topic *", "admin topic seqstream.*", "admin topic pay*", "admin group *", "read cluster"}, all[:1]},
@@ -59,10 +59,10 @@ func TestTopicsThatCarryRowsGoByTheirTables(t *testing.T) {
 		g.do(root, "POST /v1/grants", grantsJSON("ann", step.grants...))
 		for _, topic := range all {
 			byID := fetchOf("")
-			byID.Topics[0].TopicID = testkit.Must(kadm.NewClient(g.kafka(root)).ListTopics(t.Context(), topic))(t)[topic].ID
+			byID.Topics[0].TopicID = topics[topic].ID
 			want := map[bool]error{false: kerr.TopicAuthorizationFailed}[slices.Contains(step.readable, topic)]
 			g.wantAnswer(want, kafka, fetchOf(topic))
-			g.wantAnswer(want, g.kafka("ann"), byID)
+			g.wantAnswer(want, modern, byID)
 		}
 		if t.Failed() {
 			t.Fatalf("with %q", step.grants)

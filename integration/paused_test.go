@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"net"
 	"net/http"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -14,10 +15,11 @@ import (
 func TestPausedNodeServesNoRevokedUser(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3, "tables: {pay: {}}")
-	paused := 3 // any node but the leader of shard 0, which is 1 in a new cluster
+	leaders := testkit.Must(c.Cluster(t.Context()))(t)
+	paused := slices.DeleteFunc([]int{1, 2, 3}, func(id int) bool { return id == leaders.Shards[0].Leader || id == leaders.Metadata.Leader })[0]
 	post := func(path, body string) {
 		t.Helper()
-		if status, reply := testcluster.Send(t, http.MethodPost, "root:root-password@"+c.http[0], path, body); status != http.StatusOK {
+		if status, reply := testcluster.Send(t, http.MethodPost, "root:root-password@"+c.http[leaders.Metadata.Leader-1], path, body); status != http.StatusOK {
 			t.Fatalf("%s: %s", path, reply)
 		}
 	}

@@ -96,8 +96,16 @@ type addressed[Req any] struct {
 
 func (k call[Req, Res]) handle(c *Cluster) {
 	peer.Handle(c.options.Server, c.nodeName(c.options.Self.Node), k.name, func(ctx context.Context, in addressed[Req]) (Res, error) {
-		return k.onReplica(ctx, c, in)
+		return k.orNextLeader(k.onReplica(ctx, c, in))
 	})
+}
+
+// orNextLeader leaves a read that has met a failed disk to whoever leads next.
+func (k call[Req, Res]) orNextLeader(res Res, err error) (Res, error) {
+	if !k.writes && errors.Is(err, store.ErrStopped) {
+		err = peer.ErrNotServed
+	}
+	return res, err
 }
 
 func (k call[Req, Res]) onReplica(ctx context.Context, c *Cluster, in addressed[Req]) (res Res, err error) {
@@ -116,8 +124,7 @@ func (k call[Req, Res]) here(ctx context.Context, c *Cluster, s *shard, req Req)
 	if c.life.Err() != nil {
 		return res, peer.ErrNotServed
 	}
-	// A read that meets a failed disk is for the next leader to answer.
-	if res, err = k.serve(c, ctx, s, req); errors.Is(err, raftshard.ErrNotLeader) || !k.writes && errors.Is(err, store.ErrStopped) {
+	if res, err = k.serve(c, ctx, s, req); errors.Is(err, raftshard.ErrNotLeader) {
 		err = peer.ErrNotServed
 	}
 	return res, err
@@ -165,7 +172,7 @@ func (k call[Req, Res]) onLeader(ctx context.Context, c *Cluster, shard int, req
 		case k.serve == nil:
 			return res, nil
 		case r.leader == c.options.Self.Node:
-			res, err = k.here(ctx, c, s, req)
+			res, err = k.orNextLeader(k.here(ctx, c, s, req))
 		default:
 			res, err = k.there(ctx, c, s, r, addressed[Req]{s.id, req, revision})
 		}
