@@ -5,6 +5,7 @@ package gateway
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -109,7 +110,7 @@ func (r *request) receive(what string, most int) ([]byte, error) {
 		r.exchange.body.Release()
 		_, _ = io.CopyN(io.Discard, r.Body, int64(size)) // or the client may see only a broken connection
 		return nil, overloaded("requests")
-	case errors.Is(err, os.ErrDeadlineExceeded):
+	case errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.Canceled): // a deadline also cancels the request
 		return nil, api.Errorf(api.Overloaded, "the request came too slowly for the node to keep room for it; nothing was done")
 	case err != nil:
 		return nil, api.Errorf(api.Invalid, "could not read the request: %v", err)

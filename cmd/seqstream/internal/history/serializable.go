@@ -101,8 +101,8 @@ func shrink(transactions []Transaction) []Transaction {
 			break
 		}
 	}
-	for i := len(transactions) - 1; i >= 0; i-- {
-		if without := slices.Delete(slices.Clone(transactions), i, i+1); transactions[i].Wrote == (Cells{}) && !isSerial(without) {
+	for i, t := range slices.Backward(transactions) {
+		if without := slices.Delete(slices.Clone(transactions), i, i+1); t.Wrote == (Cells{}) && !isSerial(without) {
 			transactions = without
 		}
 	}

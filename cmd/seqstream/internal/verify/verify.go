@@ -41,7 +41,7 @@ type Options struct {
 	PlainDisks bool
 	// SkipSyncs, if set, is in the path of the files that the founders' disks never sync.
 	SkipSyncs string
-	Progress   func(line string)
+	Progress  func(line string)
 }
 
 const (
