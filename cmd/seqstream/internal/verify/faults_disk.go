@@ -155,7 +155,10 @@ func (n *nemesis) fillDisk(ctx context.Context, f *history.Fault) error {
 	case <-time.After(time.Second):
 		lab.Kill(node) // it may be on its way down
 	}
-	return node.Start()
+	// The kernel tells of a write that it could not make at the file's next sync, in any process.
+	n.excused = node
+	defer func() { n.excused = nil }()
+	return n.heal(ctx, node)
 }
 
 func (n *nemesis) cutPowerOfOne(_ context.Context, f *history.Fault) error {

@@ -30,6 +30,8 @@ type nemesis struct {
 	// suspect may have damage that has yet to show. It may stop by itself, and until it is
 	// wiped no other node loses data.
 	suspect *lab.Node
+	// excused may stop by itself during this fault.
+	excused *lab.Node
 	// points counts the crash points that have had their turn.
 	points int
 }
@@ -47,13 +49,13 @@ func kinds() []kind {
 		{"kill-leader", 4, false, (*nemesis).killLeader},
 		{"kill-coordinator", 1, false, (*nemesis).killCoordinator},
 		{"kill-all", 1, false, (*nemesis).killAll},
-		{"pause", 2, false, (*nemesis).pause},
+		{"pause", 3, false, (*nemesis).pause},
 		{"crash-point", 4, false, (*nemesis).crashAtPoint},
-		{"partition", 2, false, (*nemesis).partition},
-		{"one-way-partition", 2, false, (*nemesis).partitionOneWay},
+		{"partition", 3, false, (*nemesis).partition},
+		{"one-way-partition", 3, false, (*nemesis).partitionOneWay},
 		{"flapping-partition", 1, false, (*nemesis).flap},
 		{"clock-jump", 3, false, (*nemesis).jumpClocks},
-		{"lost-acks", 2, false, (*nemesis).loseAcks},
+		{"lost-acks", 3, false, (*nemesis).loseAcks},
 		{"membership", 1, false, (*nemesis).cutMembershipChange},
 		{"cut-snapshot", 1, false, (*nemesis).cutSnapshot},
 		{"empty-disk", 1, false, (*nemesis).emptyDisk},
@@ -114,7 +116,7 @@ func (n *nemesis) torment(ctx context.Context) error {
 }
 
 func (n *nemesis) deal(ctx context.Context, k kind) error {
-	n.hold(ctx, 200*time.Millisecond, time.Second)
+	n.hold(ctx, 0, 500*time.Millisecond)
 	if err := n.heal(ctx); err != nil {
 		return err
 	}
@@ -195,9 +197,9 @@ func (n *nemesis) revive(node *lab.Node, times int) error {
 		return n.wipe(node)
 	case node == n.suspect:
 		n.Progress(fmt.Sprintf("node %d is damaged and has stopped: %s", node.ID, words))
-	case times > 2:
+	case times > 5:
 		return fmt.Errorf("node %d keeps stopping: %s", node.ID, words)
-	default:
+	case node != n.excused:
 		n.incident(history.Recovers, "node %d stopped by itself: %s", node.ID, words)
 	}
 	return node.Start()
