@@ -45,7 +45,7 @@ func TestVerifyFindsNoViolationUnderEachFault(t *testing.T) {
 
 func TestVerifyFailsWithoutTheRaftLogsSyncs(t *testing.T) {
 	dir := t.TempDir()
-	report, exit := verify(t, dir, "--seed", "1", "--faults", "power-loss-all", "--skip-syncs", "raft.db")
+	report, exit := verify(t, dir, "--seed", "1", "--duration", "10s", "--faults", "power-loss-all", "--skip-syncs", "raft.db")
 	var evidence strings.Builder
 	for _, v := range report.Verdicts {
 		evidence.WriteString(v.Evidence)

@@ -4,11 +4,11 @@ package verify
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -53,10 +53,7 @@ func (r *run) survey(ctx context.Context, copied replica) error {
 		}
 		final.Views = append(final.Views, view)
 	}
-	_ = until(ctx, patience, func() (behind error) { // the checkers name a reader that stays behind
-		r.note(func(h *history.History) { behind = lag(h, &final) })
-		return behind
-	})
+	r.awaitReaders(ctx, &final)
 	r.note(func(h *history.History) {
 		h.Changes, h.Topics, h.Digests = final.Changes, final.Topics, final.Digests
 		h.Views = slices.Concat(final.Views, []history.View{{Name: "the copy from the stream", Rows: slices.Collect(maps.Values(copied))}})
@@ -93,8 +90,24 @@ func (r *run) view(ctx context.Context, name string, query client.Query) (histor
 	return view, nil
 }
 
-// lag returns an error while some reader has yet to reach the end of the final logs.
-func lag(h, final *history.History) error {
+// awaitReaders gives up once they have all stood still for long. The checkers then name one.
+func (r *run) awaitReaders(ctx context.Context, final *history.History) {
+	const stalled = 30 * time.Second // several sessions of a group
+	for behind, last, movedAt := true, 0, r.now(); behind && r.now()-movedAt < stalled && sleep(ctx, 100*time.Millisecond); {
+		r.note(func(h *history.History) {
+			seen := len(h.Stream) + len(h.Merged)
+			for _, reading := range h.Readings {
+				seen += len(reading.Seen)
+			}
+			if behind = isBehind(h, final); seen > last {
+				last, movedAt = seen, r.now()
+			}
+		})
+	}
+}
+
+// isBehind reports whether some reader has yet to reach the end of the final logs.
+func isBehind(h, final *history.History) bool {
 	for _, log := range slices.Concat(final.Changes, final.Topics) {
 		if len(log.Records) == 0 {
 			continue
@@ -102,19 +115,17 @@ func lag(h, final *history.History) error {
 		last := log.Records[len(log.Records)-1]
 		for _, reading := range h.Readings {
 			if reading.Partition == log.Partition && !slices.ContainsFunc(reading.Seen, func(s history.Sighting) bool { return s.Offset == last.Offset }) {
-				return errBehind
+				return true
 			}
 		}
 		for _, stream := range [][]history.Delivery{h.Stream, h.Merged} {
 			if log.Topic == catalog.ChangesTopic && !slices.ContainsFunc(stream, func(d history.Delivery) bool { return d.Shard == log.Index && d.Seq == last.Seq }) {
-				return errBehind
+				return true
 			}
 		}
 	}
-	return nil
+	return false
 }
-
-var errBehind = errors.New("a reader is behind")
 
 // terms adds up the groups' Raft terms, which every election raises.
 func (r *run) terms(ctx context.Context) (sum uint64, _ error) {
