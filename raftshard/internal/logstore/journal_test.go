@@ -35,7 +35,7 @@ func TestLogAgreesWithASliceAcrossCrashes(t *testing.T) {
 			model = model[3:]
 		case roll == 2: // the crash comes between a drain's two commits
 			lap := store.journal.lap
-			testkit.Check(t, errors.Join(store.drain(nil), store.bolt.Set(lapKey, lap)))
+			testkit.Check(t, errors.Join(store.drain(nil), store.bolt.Set(lapKey, seal(lapKey, lap))))
 			fallthrough
 		case roll == 3:
 			testkit.Check(t, store.Close())

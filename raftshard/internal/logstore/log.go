@@ -154,7 +154,7 @@ func (l *Log) key(name []byte) []byte {
 
 // Set implements raft.StableStore.
 func (l *Log) Set(key, value []byte) error {
-	return l.store.change(func() error { return l.store.bolt.Set(l.key(key), seal(key, value)) })
+	return l.store.change(func() error { return l.store.bolt.Set(l.key(key), seal(l.key(key), value)) })
 }
 
 // Get implements raft.StableStore.
@@ -165,7 +165,7 @@ func (l *Log) Get(key []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if value, intact := unseal(key, sealed); intact {
+	if value, intact := unseal(l.key(key), sealed); intact {
 		return value, nil
 	}
 	return nil, l.damaged(string(key))

@@ -127,6 +127,9 @@ func (s *Store) survey() error {
 		return err
 	}
 	err = db.View(func(tx *bbolt.Tx) error {
+		if err := s.checkBolt(tx); err != nil {
+			return err
+		}
 		entries := tx.Bucket([]byte("logs"))
 		if entries == nil {
 			return nil
@@ -140,7 +143,8 @@ func (s *Store) survey() error {
 }
 
 func (s *Store) recoverJournal(path string) error {
-	lap, err := s.bolt.Get(lapKey)
+	sealed, err := s.bolt.Get(lapKey)
+	lap, _ := unseal(lapKey, sealed) // survey has checked it
 	if err != nil && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
 		return err
 	}
@@ -235,7 +239,7 @@ func (s *Store) drain(entries []*raft.Log) error {
 	clear(s.recent)
 	s.mu.Unlock()
 	defer fault.Reach(fault.RaftLogLapChanged)
-	return s.bolt.Set(lapKey, s.journal.lap)
+	return s.bolt.Set(lapKey, seal(lapKey, s.journal.lap))
 }
 
 func (s *Store) get(index uint64, entry *raft.Log) error {

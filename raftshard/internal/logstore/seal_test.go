@@ -1,8 +1,11 @@
 package logstore
 
 import (
+	"bytes"
 	"errors"
+	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -38,5 +41,26 @@ func TestWhatBoltHasWrongStopsTheNode(t *testing.T) {
 	testkit.Check(t, store.bolt.Set(log.key(key), sealed))
 	if term, err := log.GetUint64(key); err == nil {
 		t.Errorf("a damaged term was read as %d", term)
+	}
+}
+
+// Each of these would otherwise drop the journal's entries, or a vote, without a word.
+func TestDamageThatHidesAWriteIsRefusedAtTheStart(t *testing.T) {
+	flip := func(content, text []byte) []byte {
+		return bytes.ReplaceAll(content, text, append([]byte{text[0] ^ 1}, text[1:]...))
+	}
+	for name, damage := range map[string]func(content, lap []byte) []byte{
+		"the lap":              flip,
+		"the key of a vote":    func(content, _ []byte) []byte { return flip(content, []byte("LastVoteTerm")) },
+		"the first meta page":  func(content, _ []byte) []byte { return flip(content, content[72:80]) },
+		"the second meta page": func(content, _ []byte) []byte { return flip(content, content[os.Getpagesize():][72:80]) },
+	} {
+		path := filepath.Join(t.TempDir(), "raft.db")
+		store := open(t, path)
+		testkit.Check(t, errors.Join(store.Log(1).SetUint64([]byte("LastVoteTerm"), 2), store.Log(1).StoreLog(&raft.Log{Index: 1}), store.Close()))
+		testkit.Check(t, os.WriteFile(path, damage(testkit.Must(os.ReadFile(path))(t), store.journal.lap), 0o600))
+		if _, err := Open(path, func(error) {}); err == nil || !strings.Contains(err.Error(), "is damaged") {
+			t.Errorf("damage to %s gave %v", name, err)
+		}
 	}
 }
