@@ -11,6 +11,7 @@ import (
 
 // Badger's keys. Numbers are big-endian, so that keys sort by them.
 //
+//	e ...                      package kv's own
 //	f                          the format version
 //	g shard                    the shard's current generation
 //	d shard generation ...     the shard's own keys:

@@ -5,6 +5,7 @@
 package kv
 
 import (
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -42,6 +43,8 @@ type DB struct {
 	// failure stays set. A failed sync leaves a hole in the log, and a start would drop
 	// every commit after it.
 	failure error
+	// link numbers the last commit.
+	link uint64
 	// rewriting is set while Badger moves values by commits of its own.
 	rewriting atomic.Bool
 
@@ -125,6 +128,9 @@ func open(dir string, log *slog.Logger, memTable int64, free func(string) (int64
 	db.badger = opened
 	openDBs.Add(1)
 	db.renew()
+	if err := db.findLink(); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
 	return db, nil
 }
 
@@ -189,7 +195,7 @@ func (db *DB) update(write func(*badger.Txn) error) error {
 	db.committing.Lock()
 	defer db.committing.Unlock()
 	if db.failure == nil {
-		db.failure = txn.Commit()
+		db.failure = db.commitLinked(txn)
 	}
 	if db.failure == nil { // Badger may have started a new log file
 		db.failure = disk.Sync(db.dir)

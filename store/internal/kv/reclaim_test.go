@@ -44,8 +44,10 @@ func (db *quiet) put(prefix string, keys, size int) {
 func (db *quiet) expect(keys int) {
 	db.t.Helper()
 	view, found := db.View(""), 0
-	for range view.Scan(Range{From: "\x00", To: "\xff"}) {
-		found++
+	for key := range view.Scan(Range{From: "\x00", To: "\xff"}) {
+		if !strings.HasPrefix(key, linkPrefix) {
+			found++
+		}
 	}
 	if testkit.Check(db.t, view.Close()); found != keys {
 		db.t.Fatalf("%d keys are left, want %d", found, keys)

@@ -1,0 +1,42 @@
+package kv
+
+// At a start, Badger cuts each memtable's log at its first bad checksum, and goes on to
+// the next log. Damage to one that was waiting for its flush would so leave a hole, with
+// later checkpoints on top. So each commit adds a link and deletes the one before it, and
+// a hole leaves two.
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/dgraph-io/badger/v4"
+)
+
+// linkPrefix starts no key of a caller's.
+const linkPrefix = "elink"
+
+var errHole = errors.New("a damaged log has lost some commits; empty the data directory, so that the node rebuilds from its peers")
+
+func linkKey(n uint64) []byte { return binary.BigEndian.AppendUint64([]byte(linkPrefix), n) }
+
+// commitLinked needs db.committing.
+func (db *DB) commitLinked(txn *badger.Txn) error {
+	db.link++
+	if err := errors.Join(txn.Delete(linkKey(db.link-1)), txn.Set(linkKey(db.link), []byte{1})); err != nil {
+		return err
+	}
+	return txn.Commit()
+}
+
+// findLink notes the last commit's link.
+func (db *DB) findLink() (err error) {
+	view := db.View(linkPrefix)
+	for key := range view.Scan(Range{To: "\xff"}) {
+		if db.link != 0 {
+			err = fmt.Errorf("%s: %w", db.dir, errHole)
+		}
+		db.link = binary.BigEndian.Uint64([]byte(key))
+	}
+	return errors.Join(err, view.Close())
+}
