@@ -157,15 +157,20 @@ func TestPowerLossShowsAMissingSync(t *testing.T) {
 	for kind, endings := range syncKinds {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			m := newMachine(t, rand.New(rand.NewPCG(*powerSeed, 0)))
-			l := newLedger(m)
-			m.ignored = endings
-			err := m.endure(l, 60, 1)
-			if err == nil {
-				t.Fatalf("nothing was missed, though %d blocks and %d names were lost", m.blocks, m.names)
+			// A node may notice, and refuse to start. Nothing tells it of a journal that is short.
+			for try := range uint64(20) {
+				m := newMachine(t, rand.New(rand.NewPCG(*powerSeed, try)))
+				m.ignored = endings
+				err := m.endure(newLedger(m), 60, 1)
+				if err == nil || errors.Is(err, context.DeadlineExceeded) {
+					t.Fatalf("%d blocks and %d names were lost, and the result is %v", m.blocks, m.names, err)
+				}
+				finding, _, _ := strings.Cut(err.Error(), "\n")
+				if t.Log(finding); kind != "journal" || strings.Contains(finding, "acknowledged") {
+					return
+				}
 			}
-			lines := strings.Split(strings.TrimSpace(err.Error()), "\n")
-			t.Logf("%.400q", slices.Compact([]string{lines[0], lines[len(lines)-1]}))
+			t.Error("no acknowledged write was ever missed")
 		})
 	}
 }

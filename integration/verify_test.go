@@ -43,15 +43,12 @@ func TestVerifyFindsNoViolationUnderEachFault(t *testing.T) {
 	}
 }
 
-func TestVerifyFailsWithoutTheRaftLogsSyncs(t *testing.T) {
+func TestVerifyFindsTheWritesThatAMissingSyncLoses(t *testing.T) {
 	dir := t.TempDir()
-	report, exit := verify(t, dir, "--seed", "1", "--duration", "10s", "--faults", "power-loss-all", "--skip-syncs", "raft.db")
-	var evidence strings.Builder
-	for _, v := range report.Verdicts {
-		evidence.WriteString(v.Evidence)
-	}
+	// With this seed, each disk drops all that was not synced, so no journal looks damaged.
+	report, exit := verify(t, dir, "--seed", "18", "--faults", "power-loss-all", "--skip-syncs", "journal")
 	kept := testkit.Must(filepath.Glob(filepath.Join(dir, "*", "[hn]*.*")))(t)
-	if exit == nil || evidence.Len() == 0 || len(kept) != 4 {
+	if durable := report.Verdicts[0]; exit == nil || !strings.Contains(durable.Evidence, "is in no log") || len(kept) != 4 {
 		t.Errorf("it ended with %v, kept %q, and reported %+v", exit, kept, report)
 	}
 }

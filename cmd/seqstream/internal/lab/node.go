@@ -31,6 +31,8 @@ type Node struct {
 	process        *os.Process
 	orders         io.Writer
 	exited         chan struct{}
+	// killed is set before exited closes.
+	killed bool
 }
 
 // Start does nothing if the node runs.
@@ -56,6 +58,7 @@ func (n *Node) Start() error {
 	n.process, n.exited = cmd.Process, exited
 	go func() {
 		_ = cmd.Wait() // its log says why
+		n.killed = cmd.ProcessState.ExitCode() < 0
 		close(exited)
 	}()
 	n.SetClock(n.skew)
@@ -64,6 +67,9 @@ func (n *Node) Start() error {
 
 // Exited is closed while the node does not run.
 func (n *Node) Exited() <-chan struct{} { return n.exited }
+
+// WasKilled reports whether a signal ended the node, which must have exited.
+func (n *Node) WasKilled() bool { return n.killed }
 
 // IsRunning includes a node that is paused.
 func (n *Node) IsRunning() bool {

@@ -61,21 +61,24 @@ func (n *nemesis) crashAtPoint(ctx context.Context, f *history.Fault) error {
 	points := slices.DeleteFunc(slices.Clone(fault.Points), func(p fault.Point) bool {
 		return p == fault.RaftLogCopied || p == fault.RaftLogReplaced // no log here grows so long
 	})
-	point, node := points[n.points%len(points)], n.victim()
+	point, node := points[n.points%len(points)], n.anyNode()
 	node.CrashAt(point, 0)
 	provoking, stop := context.WithCancel(ctx)
 	defer stop()
 	switch procedure, _, _ := strings.Cut(string(point), "."); procedure {
 	case "install":
-		if _, _, err := n.rebuild(ctx, node); err != nil {
-			return err
-		}
+		n.rebuild(ctx, node)
+	case "compaction":
+		go n.churn(provoking)
 	case "raftlog":
 		go func(shard int) { _ = n.ballast(provoking, shard) }(n.random.IntN(shards)) // the crash may cut it short
 	}
 	f.Detail = fmt.Sprintf("node %d at %s", node.ID, point)
 	select {
 	case <-node.Exited():
+		if !node.WasKilled() {
+			n.incident(history.Recovers, "node %d stopped by itself: %s", node.ID, node.LastWords())
+		}
 	case <-time.After(6 * time.Second):
 		f.Kind, f.Detail = "kill", fmt.Sprintf("node %d, which did not reach %s", node.ID, point)
 	}
@@ -167,7 +170,7 @@ func (n *nemesis) loseAcks(ctx context.Context, f *history.Fault) error {
 	return nil
 }
 
-// cutMembershipChange adds a node and removes it, with a kill in the middle of each.
+// cutMembershipChange adds a node and removes it, with a kill while each moves a replica.
 func (n *nemesis) cutMembershipChange(ctx context.Context, f *history.Fault) error {
 	joiner, err := n.Add()
 	if err != nil {
@@ -175,7 +178,9 @@ func (n *nemesis) cutMembershipChange(ctx context.Context, f *history.Fault) err
 	}
 	f.Detail = fmt.Sprintf("node %d joins and leaves, through kills of the nodes", joiner.ID)
 	interrupt := func(among []*lab.Node) error {
-		n.hold(ctx, 0, 1500*time.Millisecond)
+		if n.hold(ctx, 0, 500*time.Millisecond); until(ctx, 3*time.Second, func() error { return n.moving(ctx) }) != nil {
+			f.Kind = "join-and-leave"
+		}
 		node := among[n.random.IntN(len(among))]
 		f.Detail += fmt.Sprint(" ", node.ID)
 		lab.Kill(node)
@@ -199,4 +204,13 @@ func (n *nemesis) cutMembershipChange(ctx context.Context, f *history.Fault) err
 		return err
 	})
 	return errors.Join(err, n.Drop(joiner))
+}
+
+// moving fails unless some replica is joining or leaving its group.
+func (n *nemesis) moving(ctx context.Context) error {
+	status, err := n.operator.Cluster(ctx)
+	if err == nil && !slices.ContainsFunc(append(status.Shards, status.Metadata), func(s client.Shard) bool { return len(s.Joining)+len(s.Leaving) > 0 }) {
+		err = errors.New("no replica moves")
+	}
+	return err
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,27 +20,28 @@ import (
 	"example.com/seqstream/internal/route"
 )
 
-// rebuild has a node copy one of its replicas anew, from the leader that it returns.
-func (n *nemesis) rebuild(ctx context.Context, node *lab.Node) (shard int, _ *lab.Node, _ error) {
+// rebuild has a node copy one of its replicas anew, from the leader that it returns. That
+// is nil if an election came between.
+func (n *nemesis) rebuild(ctx context.Context, node *lab.Node) (shard int, _ *lab.Node) {
 	shard = n.random.IntN(shards)
 	for i := 0; i < shards && n.status.Shards[shard].Leader == node.ID; i++ {
 		shard = (shard + 1) % shards
 	}
-	_, err := n.operator.RebuildReplica(ctx, shard, node.ID)
-	if errors.Is(err, client.ErrOutcomeUnknown) || errors.Is(err, client.ErrConditionFailed) { // an election came between
-		err = nil
+	if _, err := n.operator.RebuildReplica(ctx, shard, node.ID); n.outcomeOf(err, client.ErrConditionFailed) != history.Acknowledged {
+		return shard, nil
 	}
-	return shard, n.Node(n.status.Shards[shard].Leader), err
+	return shard, n.Node(n.status.Shards[shard].Leader)
 }
 
 // cutSnapshot stops the sender, the receiver or the connection, once some of it has passed.
 func (n *nemesis) cutSnapshot(ctx context.Context, f *history.Fault) error {
-	node := n.victim()
+	node := n.anyNode()
 	n.Network.Slow(node.ID)
 	defer n.Network.Heal()
-	shard, sender, err := n.rebuild(ctx, node)
-	if err != nil {
-		return err
+	shard, sender := n.rebuild(ctx, node)
+	if sender == nil {
+		f.Kind = ""
+		return nil
 	}
 	var transfer client.Joining
 	missed := until(ctx, 6*time.Second, func() error {
@@ -71,14 +73,15 @@ func (n *nemesis) cutSnapshot(ctx context.Context, f *history.Fault) error {
 }
 
 func (n *nemesis) emptyDisk(_ context.Context, f *history.Fault) error {
-	node := n.victim()
+	node := n.anyNode()
 	f.Detail = fmt.Sprint("node ", node.ID)
 	return n.wipe(node)
 }
 
 // flipByte damages a file of a stopped node, and then checks the cluster as the runbook says.
+// It ends by emptying the node, so that damage excuses nothing in a later fault.
 func (n *nemesis) flipByte(ctx context.Context, f *history.Fault) (err error) {
-	node := n.victim()
+	node := n.anyNode()
 	lab.Kill(node)
 	byKind := make(map[string][]string) // or it would nearly always be a segment
 	err = filepath.WalkDir(node.Dir, func(path string, entry fs.DirEntry, err error) error {
@@ -95,8 +98,14 @@ func (n *nemesis) flipByte(ctx context.Context, f *history.Fault) (err error) {
 	if err != nil {
 		return err
 	}
-	n.suspect = node
-	return n.examine(ctx, node)
+	n.damaged = node
+	if err = n.examine(ctx, node); err == nil {
+		err = n.heal(ctx)
+	}
+	if err != nil || n.damaged == nil {
+		return err
+	}
+	return n.wipe(node)
 }
 
 // flipIn does nothing if it finds only unused space.
@@ -142,7 +151,7 @@ func (n *nemesis) examine(ctx context.Context, node *lab.Node) error {
 
 // fillDisk leaves less than the reserve or, without warning, nothing. That may stop the node.
 func (n *nemesis) fillDisk(ctx context.Context, f *history.Fault) error {
-	node, room := n.victim(), []int64{0, 200 << 20}[n.random.IntN(2)]
+	node, room := n.anyNode(), []int64{0, 200 << 20}[n.random.IntN(2)]
 	f.Detail = fmt.Sprintf("node %d has %d MiB left", node.ID, room>>20)
 	node.Disk.SetRoom(room)
 	n.hold(ctx, time.Second, 3*time.Second)
@@ -176,7 +185,7 @@ func (n *nemesis) cutPower(f *history.Fault, nodes ...*lab.Node) error {
 	lab.Kill(nodes...)
 	var blocks, names int
 	for _, node := range nodes {
-		loss, err := node.Disk.CutPower(n.random)
+		loss, err := node.Disk.CutPower(rand.New(rand.NewPCG(n.random.Uint64(), 0)))
 		if err != nil {
 			return err
 		}

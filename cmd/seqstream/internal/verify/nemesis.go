@@ -21,22 +21,23 @@ import (
 // Only a clock stays wrong through the faults that follow.
 type nemesis struct {
 	*run
+	// random is new for each fault, since timing decides how much of it one uses.
 	random *rand.Rand
 	deck   []kind
 	// untried says, by kind, why this machine cannot make it.
 	untried map[string]string
 	// status is the cluster when it was last healthy.
 	status client.Cluster
-	// suspect may have damage that has yet to show. It may stop by itself, and until it is
-	// wiped no other node loses data.
-	suspect *lab.Node
+	// damaged has a flipped byte, so it may stop by itself and refuse to start.
+	damaged *lab.Node
 	// excused may stop by itself during this fault.
 	excused *lab.Node
-	// points counts the crash points that have had their turn.
-	points int
+	// dealt counts the faults, and points the crash points, that have had their turn.
+	dealt, points int
 }
 
-// kind is a way to do harm. It may rename its fault, if that came out as a milder one.
+// kind is a way to do harm. It may rename its fault, if that came out as a milder one, or
+// take its name away if nothing came of it.
 type kind struct {
 	name      string
 	weight    int
@@ -75,8 +76,7 @@ func Kinds() (names []string) {
 }
 
 func newNemesis(r *run) *nemesis {
-	n := &nemesis{run: r, random: r.source(ofFaults, 0), untried: make(map[string]string)}
-	n.points = n.random.IntN(100)
+	n := &nemesis{run: r, points: int(r.Seed % 100), untried: make(map[string]string)}
 	for _, k := range kinds() {
 		switch {
 		case !slices.Contains(r.Faults, k.name):
@@ -96,7 +96,7 @@ func (n *nemesis) torment(ctx context.Context) error {
 		sleep(ctx, n.Duration)
 	}
 	for round := 0; len(hand) > 0; round++ {
-		n.random.Shuffle(len(hand), func(i, j int) { hand[i], hand[j] = hand[j], hand[i] })
+		n.source(ofRounds, round).Shuffle(len(hand), func(i, j int) { hand[i], hand[j] = hand[j], hand[i] })
 		for _, k := range hand {
 			if round > 0 && time.Now().After(ends) {
 				hand = nil
@@ -116,6 +116,8 @@ func (n *nemesis) torment(ctx context.Context) error {
 }
 
 func (n *nemesis) deal(ctx context.Context, k kind) error {
+	n.dealt++
+	n.random = n.source(ofFaults, n.dealt)
 	n.hold(ctx, 0, 500*time.Millisecond)
 	if err := n.heal(ctx); err != nil {
 		return err
@@ -125,7 +127,9 @@ func (n *nemesis) deal(ctx context.Context, k kind) error {
 	if err == nil {
 		err = n.heal(ctx)
 	}
-	f.Ended = n.now()
+	if f.Ended = n.now(); f.Kind == "" {
+		return err
+	}
 	n.note(func(h *history.History) { h.Faults = append(h.Faults, f) })
 	n.Progress(fmt.Sprintf("%s: %s (%.1f s)", f.Kind, f.Detail, (f.Ended - f.Began).Seconds()))
 	if err != nil {
@@ -146,14 +150,6 @@ func (n *nemesis) leader() *lab.Node {
 
 func (n *nemesis) anyNode() *lab.Node { return n.Nodes[n.random.IntN(len(n.Nodes))] }
 
-// victim is a node whose data may be harmed.
-func (n *nemesis) victim() *lab.Node {
-	if node := n.anyNode(); n.suspect == nil {
-		return node
-	}
-	return n.suspect
-}
-
 func start(nodes ...*lab.Node) (err error) {
 	for _, node := range nodes {
 		err = errors.Join(err, node.Start())
@@ -162,9 +158,8 @@ func start(nodes ...*lab.Node) (err error) {
 }
 
 func (n *nemesis) wipe(node *lab.Node) error {
-	if lab.Kill(node); node == n.suspect {
-		n.suspect = nil
-	}
+	lab.Kill(node)
+	n.damaged = nil
 	return errors.Join(os.RemoveAll(node.Dir), disk.Sync(filepath.Dir(node.Dir)), node.Start())
 }
 
@@ -192,13 +187,13 @@ func (n *nemesis) heal(ctx context.Context, stopped ...*lab.Node) error {
 // revive is for a node that has stopped by itself, so many times running.
 func (n *nemesis) revive(node *lab.Node, times int) error {
 	switch words := node.LastWords(); {
-	case node == n.suspect && times > 2:
+	case node == n.damaged && times > 2:
 		n.Progress(fmt.Sprintf("node %d is damaged and will not start, so its directory is emptied: %s", node.ID, words))
 		return n.wipe(node)
-	case node == n.suspect:
+	case node == n.damaged:
 		n.Progress(fmt.Sprintf("node %d is damaged and has stopped: %s", node.ID, words))
 	case times > 5:
-		return fmt.Errorf("node %d keeps stopping: %s", node.ID, words)
+		return stuckError{fmt.Errorf("node %d keeps stopping: %s", node.ID, words)}
 	case node != n.excused:
 		n.incident(history.Recovers, "node %d stopped by itself: %s", node.ID, words)
 	}

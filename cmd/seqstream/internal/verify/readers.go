@@ -130,17 +130,20 @@ func (r *run) commitOffsets(ctx context.Context) {
 	kafka := r.lossyKafka(kgo.RequestRetries(0)) // or an attempt that was given up might land after the next
 	defer kafka.Close()
 	admin, p := kadm.NewClient(kafka), history.Position{Acknowledged: -1}
-	for ; sleep(ctx, 100*time.Millisecond); p.Sent++ {
-		if offsets, err := admin.FetchOffsets(ctx, offsetGroup); err == nil && offsets.Error() == nil {
-			got, found := offsets.Lookup(feedTopic, 0)
-			if p.At, p.Got = r.now(), got.At; !found {
-				p.Got = -1
-			}
-			r.note(func(h *history.History) { h.Positions = append(h.Positions, p) })
+	for sleep(ctx, 100*time.Millisecond) {
+		offsets, err := admin.FetchOffsets(ctx, offsetGroup)
+		if err != nil || offsets.Error() != nil {
+			continue // the next commit would hide a lost one
 		}
+		got, found := offsets.Lookup(feedTopic, 0)
+		if p.At, p.Got = r.now(), got.At; !found {
+			p.Got = -1
+		}
+		r.note(func(h *history.History) { h.Positions = append(h.Positions, p) })
+		p.Sent++
 		var next kadm.Offsets
-		if next.AddOffset(feedTopic, 0, p.Sent+1, -1); admin.CommitAllOffsets(ctx, offsetGroup, next) == nil {
-			p.Acknowledged = p.Sent + 1
+		if next.AddOffset(feedTopic, 0, p.Sent, -1); admin.CommitAllOffsets(ctx, offsetGroup, next) == nil {
+			p.Acknowledged = p.Sent
 		}
 	}
 }

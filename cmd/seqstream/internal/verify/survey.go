@@ -53,6 +53,11 @@ func (r *run) survey(ctx context.Context, copied replica) error {
 		}
 		final.Views = append(final.Views, view)
 	}
+	for key := range int(r.transactions.Load())/perKey + 1 {
+		if err := r.readKey(ctx, r.operator, key); err != nil {
+			return err
+		}
+	}
 	r.awaitReaders(ctx, &final)
 	r.note(func(h *history.History) {
 		h.Changes, h.Topics, h.Digests = final.Changes, final.Topics, final.Digests

@@ -21,6 +21,8 @@ import (
 	"example.com/seqstream/client"
 	"example.com/seqstream/cmd/seqstream/internal/history"
 	"example.com/seqstream/cmd/seqstream/internal/lab"
+	"example.com/seqstream/internal/disk"
+	"example.com/seqstream/internal/limits"
 	"example.com/seqstream/schema"
 )
 
@@ -48,6 +50,8 @@ const (
 	shards = 4
 	// patience is how long the cluster has to heal, and a reader to catch up.
 	patience = 3 * time.Minute
+	// room is for a short run, above what the nodes keep in reserve.
+	room int64 = limits.DiskReserve + 1<<30
 )
 
 // run is a cluster, its clients, and what they have seen.
@@ -64,6 +68,8 @@ type run struct {
 	lost             atomic.Int64
 	// pace is the time between two mutations, and due when the next one is.
 	pace, due atomic.Int64
+	// transactions counts those that have begun.
+	transactions atomic.Int64
 
 	mu sync.Mutex
 	h  history.History
@@ -97,10 +103,17 @@ const (
 	ofFaults = iota
 	ofWrites
 	ofTransactions
+	ofRounds
 )
+
+// stuckError is a failure of the cluster. Any other error is the lab's, and proves nothing.
+type stuckError struct{ error }
 
 // Run returns an error only if it could not come to a verdict.
 func Run(ctx context.Context, o Options) (_ *Report, err error) {
+	if free, err := disk.Free(o.Dir); err != nil || free < room {
+		return nil, cmp.Or(err, fmt.Errorf("the nodes need %d MiB free, and %s has %d; choose another place with --dir", room>>20, o.Dir, free>>20))
+	}
 	r := &run{Options: o, began: time.Now(), cuts: make(map[history.Partition][]int64)}
 	if r.Lab, err = lab.New(o.Dir, append(o.Command, "--shards", fmt.Sprint(shards)), o.PlainDisks); err != nil {
 		return nil, err
@@ -117,14 +130,16 @@ func Run(ctx context.Context, o Options) (_ *Report, err error) {
 		return nil, err
 	}
 	report := &Report{Seed: o.Seed, Untried: n.untried, history: &r.h}
-	stuck := r.exercise(ctx, n, report)
-	if ctx.Err() != nil {
+	err = r.exercise(ctx, n, report)
+	switch _, stuck := errors.AsType[stuckError](err); {
+	case ctx.Err() != nil:
 		return nil, ctx.Err()
+	case stuck:
+		r.incident(history.Recovers, "%v", err)
+	case err != nil:
+		return nil, err
 	}
-	if stuck != nil {
-		r.incident(history.Recovers, "%v", stuck)
-	}
-	report.complete(r, stuck == nil)
+	report.complete(r, err == nil)
 	return report, nil
 }
 
@@ -156,6 +171,10 @@ func (r *run) start(ctx context.Context, n *nemesis) (err error) {
 	if err == nil {
 		_, err = kadm.NewClient(r.kafka).CreateTopic(ctx, shards, -1, map[string]*string{"retention.ms": new("-1")}, feedTopic)
 	}
+	if err == nil {
+		eager := map[string]*string{"cleanup.policy": new("compact"), "min.cleanable.dirty.ratio": new("0"), "segment.ms": new("100")}
+		_, err = kadm.NewClient(r.kafka).CreateTopic(ctx, 1, -1, eager, churnTopic)
+	}
 	return err
 }
 
@@ -172,7 +191,6 @@ func (r *run) skipSyncs() error {
 	return nil
 }
 
-// exercise returns an error if the cluster or a client got stuck.
 func (r *run) exercise(ctx context.Context, n *nemesis, report *Report) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var writers, readers sync.WaitGroup
@@ -198,7 +216,10 @@ func (r *run) exercise(ctx context.Context, n *nemesis, report *Report) error {
 	defer time.AfterFunc(4*patience, cancel).Stop()
 	writers.Wait()
 	r.Progress("reading everything back")
-	return cmp.Or(r.survey(ctx, copied), ctx.Err())
+	if err := cmp.Or(r.survey(ctx, copied), ctx.Err()); err != nil {
+		return stuckError{err}
+	}
+	return nil
 }
 
 // calm counts the elections under full load, when nothing calls for one.
@@ -227,8 +248,12 @@ func sleep(ctx context.Context, d time.Duration) bool {
 // until waits for obstacle to return nil, and else returns the last.
 func until(ctx context.Context, limit time.Duration, obstacle func() error) error {
 	for began := time.Now(); ; {
-		if err := obstacle(); err == nil || time.Since(began) > limit || !sleep(ctx, 50*time.Millisecond) {
-			return err
+		err := obstacle()
+		if err == nil {
+			return nil
+		}
+		if time.Since(began) > limit || !sleep(ctx, 50*time.Millisecond) {
+			return stuckError{err}
 		}
 	}
 }

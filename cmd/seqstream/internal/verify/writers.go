@@ -35,6 +35,7 @@ const (
 	brief      client.Table[entry] = "brief"
 	notesTopic                     = "notes"
 	feedTopic                      = "feed"
+	churnTopic                     = "churn"
 )
 
 // entry is each document and event of a write.
@@ -47,7 +48,7 @@ type entry struct {
 // startWriters has them begin no call once writing has ended.
 func (r *run) startWriters(ctx, writing context.Context, all *sync.WaitGroup) {
 	const writers, transactors = 64, 3
-	var writes, transactions atomic.Int64
+	var writes atomic.Int64
 	for range writers {
 		all.Go(func() {
 			for r.awaitTurn(writing) {
@@ -58,9 +59,12 @@ func (r *run) startWriters(ctx, writing context.Context, all *sync.WaitGroup) {
 	for range transactors {
 		all.Go(func() {
 			for sleep(writing, 20*time.Millisecond) {
-				r.transact(ctx, int(transactions.Add(1)))
+				r.transact(ctx, int(r.transactions.Add(1)))
 			}
 		})
+	}
+	for _, node := range r.founders {
+		all.Go(func() { r.readFrom(writing, node) })
 	}
 	all.Go(func() { r.produce(ctx, writing) })
 	all.Go(func() { r.commitOffsets(writing) })
@@ -115,8 +119,9 @@ func (r *run) write(ctx context.Context, id int) {
 	w.Ended, w.Outcome, w.Shard, w.Seq, w.Ts = r.now(), r.outcomeOf(err, client.ErrNotFound), commit.Shard, commit.Seq, commit.Ts
 	r.note(func(h *history.History) { h.Writes = append(h.Writes, w) })
 	if m.IdempotencyKey != "" && err == nil {
-		if again, err := r.client.Commit(ctx, m); err == nil && (again.Seq != commit.Seq || !again.Replayed) {
-			r.incident("once", "write %d gave %+v, and with the same key %+v", id, commit, again)
+		again, err := r.client.Commit(ctx, m)
+		if answered := !isPassing(err) && !errors.Is(err, client.ErrOutcomeUnknown); answered && (again.Seq != commit.Seq || !again.Replayed) {
+			r.incident("once", "write %d gave %+v, and with the same key %+v (%v)", id, commit, again, err)
 		}
 	}
 }
@@ -149,10 +154,20 @@ func (r *run) produce(ctx, writing context.Context) {
 			if p.Offset = sent.Offset; err != nil {
 				p.Outcome = history.Unknown
 			}
+			if err != nil && ctx.Err() == nil {
+				r.incident(history.Recovers, "the producer gave up on record %d: %v", id, err)
+			}
 			r.note(func(h *history.History) { h.Produced = append(h.Produced, p) })
 		})
 	}
 	_ = kafka.Flush(ctx) // each record has its own outcome
+}
+
+// churn overwrites one key of a compacted topic, until ctx ends.
+func (r *run) churn(ctx context.Context) {
+	for sleep(ctx, 50*time.Millisecond) {
+		r.kafka.Produce(ctx, &kgo.Record{Topic: churnTopic, Key: []byte("k"), Value: []byte("v")}, nil)
+	}
 }
 
 // ballast writes until a shard's Raft log has been truncated, or ctx ends. A new replica then
