@@ -73,6 +73,10 @@ func TestOverload(t *testing.T) {
 	nonsense() // takes a while to make
 	phase("misuse", phaseLength, m.sendNonsense, m.stopReading, m.stopSending)
 	phase("flood", phaseLength, fivefold, m.probe)
+	// With everything at once, the node is too slow to lead, and the others may rightly take over.
+	if now := c.metric(`shard_leader_changes_total`); now != elections {
+		t.Errorf("there were %.0f elections", now-elections)
+	}
 	phase("all", phaseLength, fivefold, m.probe, m.sendNonsense, m.stopReading, m.stopSending, m.produce)
 	// The bound is loose, and only tells a queue that has drained from one that has not.
 	if after := phase("after", phaseLength/4); after > 10*before+50*time.Millisecond {
@@ -87,9 +91,7 @@ func TestOverload(t *testing.T) {
 	if counted, served, unknown := gjson.Get(counter, "n").Int(), m.served.Load(), m.unknown.Load(); counted < served || counted > served+unknown {
 		t.Errorf("%d batches have committed, but %d were acknowledged and %d had no answer", counted, served, unknown)
 	}
-	if now := c.metric(`shard_leader_changes_total`); now != elections {
-		t.Errorf("there were %.0f elections", now-elections)
-	}
+	t.Logf("the first node saw %.0f changes of leader", c.metric(`shard_leader_changes_total`)-elections)
 	t.Logf("the node refused %.0f requests, reclaimed %.0f holds and evicted %.0f connections; %s",
 		c.metric("pool_refused_total"), c.metric("pool_reclaimed_total"), c.metric("port_evicted_total"), peaks())
 }
