@@ -190,6 +190,9 @@ func (n *nemesis) cutMembershipChange(ctx context.Context, f *history.Fault) err
 	if err := errors.Join(joiner.Start(), interrupt(n.Nodes)); err != nil {
 		return err
 	}
+	if err := n.heal(ctx); err != nil { // or it might leave with no replica
+		return err
+	}
 	if err := until(ctx, patience, func() error { _, err := n.operator.RemoveNode(ctx, joiner.ID); return err }); err != nil {
 		return err
 	}

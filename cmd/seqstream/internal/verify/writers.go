@@ -132,6 +132,7 @@ func (r *run) outcomeOf(err error, earned client.Code) history.Outcome {
 	case err == nil:
 		return history.Acknowledged
 	case errors.Is(err, client.ErrOutcomeUnknown):
+		r.Progress(fmt.Sprint("a call ended with no answer: ", err))
 		return history.Unknown
 	case !errors.Is(err, earned) && !isPassing(err):
 		r.incident(history.Recovers, "a call failed: %v", err)
