@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -12,7 +13,7 @@ import (
 const secretFileBytes = 4096
 
 // readSecret reads a password or a token from a file as an editor or echo saves it.
-// Spaces are part of the secret. No error quotes the content.
+// No error quotes the content.
 func readSecret(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -20,16 +21,19 @@ func readSecret(path string) (string, error) {
 	}
 	defer file.Close()
 	content, err := io.ReadAll(io.LimitReader(asUTF8(file), secretFileBytes+1))
-	secret := strings.TrimRight(string(content), "\r\n")
+	lines := strings.FieldsFunc(string(content), func(r rune) bool { return r == '\r' || r == '\n' })
+	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "" })
 	switch {
 	case err != nil:
 		return "", err
 	case len(content) > secretFileBytes:
 		return "", fmt.Errorf("%s has over %d bytes; it should hold only the secret", path, secretFileBytes)
-	case secret == "":
+	case len(lines) == 0:
 		return "", fmt.Errorf("%s is empty; it should hold the secret, on one line", path)
-	case strings.ContainsAny(secret, "\r\n"):
+	case len(lines) > 1:
 		return "", fmt.Errorf("%s has several lines; it should hold only the secret", path)
+	case lines[0] != strings.TrimSpace(lines[0]):
+		return "", fmt.Errorf("%s has a space before or after the secret; remove it or, if it is part of the secret, give that in the environment", path)
 	}
-	return secret, nil
+	return lines[0], nil
 }

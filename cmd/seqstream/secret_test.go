@@ -13,7 +13,8 @@ func TestSecretFilesAsPeopleSaveThem(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "secret")
 	for _, test := range []struct{ content, want, refusal string }{
 		{content: "hush", want: "hush"},
-		{content: " hu sh \n\n", want: " hu sh "},
+		{content: "\nhu sh\n  \n\n", want: "hu sh"},
+		{content: "hush \n", refusal: "a space before or after"},
 		{content: "\ufeffhush\r\n", want: "hush"},
 		{content: "\xff\xfeh\x00u\x00s\x00h\x00\r\x00\n\x00", want: "hush"}, // PowerShell's >
 		{content: "\ufeff\r\n", refusal: "is empty"},
