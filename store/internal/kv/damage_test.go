@@ -2,6 +2,7 @@ package kv
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -33,6 +34,16 @@ func damagedDB(t *testing.T, spoil func(middle []byte)) *DB {
 
 func flipValue(middle []byte) { middle[bytes.Index(middle, []byte("vvvv"))] ^= 1 }
 
+// spoilCount has Badger panic before it comes to the checksum. A block ends with its
+// values, their offsets from 0, their count and then the checksum, whose tag is 0x10.
+func spoilCount(middle []byte) {
+	at := bytes.Index(middle, []byte("v\x00\x00\x00\x00")) + 1
+	for n := uint32(0); binary.BigEndian.Uint32(middle[at:]) != n || middle[at+4] != 0x10; n++ {
+		at += 4
+	}
+	middle[at] = 1
+}
+
 func TestDamagedBlockFailsItsReader(t *testing.T) {
 	readers := map[string]func(*View){
 		"scan": func(v *View) {
@@ -47,9 +58,7 @@ func TestDamagedBlockFailsItsReader(t *testing.T) {
 			}
 		},
 	}
-	// With these for a block's lengths, Badger panics before it comes to the checksum.
-	fours := func(middle []byte) { copy(middle, bytes.Repeat([]byte{0, 0, 0, 4}, len(middle))) }
-	for kind, spoil := range map[string]func([]byte){"bit": flipValue, "zeros": func(middle []byte) { clear(middle) }, "fours": fours} {
+	for kind, spoil := range map[string]func([]byte){"bit": flipValue, "zeros": func(middle []byte) { clear(middle) }, "count": spoilCount} {
 		for name, read := range readers {
 			t.Run(kind+"/"+name, func(t *testing.T) {
 				view := damagedDB(t, spoil).View("")
