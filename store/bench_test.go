@@ -13,7 +13,7 @@ import (
 	"example.com/seqstream/internal/topic"
 )
 
-// benchReplica has a node's settings, and a table with one index.
+// benchReplica has a node's segment size, and a table with one index.
 func benchReplica(b *testing.B) *replica {
 	r := newReplica(b)
 	r.db.options.SegmentBytes = 64 << 20

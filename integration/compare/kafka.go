@@ -75,7 +75,7 @@ func kafka(nodes int, flushes bool) func(context.Context, *rig) (*system, error)
 		if err != nil {
 			return nil, err
 		}
-		s, controllers := &system{brokers: r.addresses(ctx, nodes)}, r.addresses(ctx, nodes)
+		s, controllers := &system{brokers: r.addresses(nodes)}, r.addresses(nodes)
 		var voters []string
 		for id, address := range controllers {
 			voters = append(voters, fmt.Sprint(id, "@", address))
@@ -122,7 +122,7 @@ func debezium(ctx context.Context, r *rig) (*system, error) {
 	}
 	s.write, s.changes = inserter(pool, insertOne, insertMany), "pg.public.docs"
 	database := pool.Config().ConnConfig
-	worker, badWorker := r.file("worker.properties", workerSettings, s.brokers[0], r.addresses(ctx, 1)[0], r.data("offsets"))
+	worker, badWorker := r.file("worker.properties", workerSettings, s.brokers[0], r.ports.Address(), r.data("offsets"))
 	connector, badConnector := r.file("connector.properties", connectorSettings, database.Host, database.Port)
 	if err := errors.Join(badWorker, badConnector, s.createTopic(ctx, s.changes)); err != nil {
 		return nil, err

@@ -44,7 +44,7 @@ func main() {
 	flag.TextVar(o.only, "only", o.only, "run only the trials whose names match `REGEXP`")
 	flag.StringVar(&o.results, "results", "", "keep the figures in `FILE`, and run only what it lacks")
 	flag.StringVar(&o.chart, "chart", "", "write the ratios to `FILE`, as SVG")
-	flag.StringVar(&o.profile, "profile", "", "save a CPU profile of each seqstream trial's first node in `DIR`")
+	flag.StringVar(&o.profile, "profile", "", "save in `DIR` a CPU profile of seqstream's first node, for each trial that measures a rate")
 	if flag.Parse(); flag.NArg() > 0 || o.Round < time.Second || o.Rows < 1 || o.rounds < 1 {
 		log.Fatal("compare takes only flags; -round must be at least 1s, and -rows and -rounds positive")
 	}

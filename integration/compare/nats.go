@@ -27,7 +27,7 @@ func natsCluster(ctx context.Context, r *rig) (*system, error) {
 	if err != nil {
 		return nil, err
 	}
-	addresses, routes, named := r.addresses(ctx, nodes), r.addresses(ctx, nodes), make(map[string]string)
+	addresses, routes, named := r.addresses(nodes), r.addresses(nodes), make(map[string]string)
 	for i, address := range addresses {
 		name := fmt.Sprint("nats-", i)
 		settings, err := r.file(name+".conf", natsSettings, name, address, r.data(name), routes[i], strings.Join(routes, `", "nats://`))

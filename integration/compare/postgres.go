@@ -57,7 +57,7 @@ func startPostgres(ctx context.Context, r *rig) (*pgxpool.Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, address := r.data("postgres"), r.addresses(ctx, 1)[0]
+	dir, address := r.data("postgres"), r.ports.Address()
 	owner, err := postgresOwner(r, dir)
 	if err != nil {
 		return nil, err

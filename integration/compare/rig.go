@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +14,9 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"example.com/seqstream/internal/loopback"
+	"example.com/seqstream/internal/notify"
 )
 
 // system is what a trial works on. Each has only some of it.
@@ -40,7 +41,7 @@ type rig struct {
 	servers []int
 	exits   sync.WaitGroup
 	closers []func()
-	ports   []int
+	ports   loopback.Picker
 }
 
 // run keeps the servers' logs if it fails.
@@ -100,16 +101,11 @@ func (r *rig) file(name, format string, args ...any) (string, error) {
 	return path, os.WriteFile(path, fmt.Appendf(nil, format, args...), 0o600)
 }
 
-// addresses are below the ports of outgoing connections, so they stay free until they are used.
-func (r *rig) addresses(ctx context.Context, n int) (free []string) {
-	for len(free) < n && ctx.Err() == nil {
-		port := 20_000 + rand.N(10_000)
-		address := fmt.Sprint("127.0.0.1:", port)
-		if listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address); err == nil && listener.Close() == nil && !slices.Contains(r.ports, port) {
-			r.ports, free = append(r.ports, port), append(free, address)
-		}
+func (r *rig) addresses(n int) (free []string) {
+	for range n {
+		free = append(free, r.ports.Address())
 	}
-	return append(free, make([]string, n-len(free))...)
+	return free
 }
 
 // await retries until a server is ready.
@@ -119,19 +115,10 @@ func await(ctx context.Context, ready func(context.Context) error) error {
 	for {
 		attempt, end := context.WithTimeout(ctx, 5*time.Second)
 		err := ready(attempt)
-		if end(); err == nil || !sleep(ctx, 200*time.Millisecond) {
+		if end(); err == nil || !notify.Sleep(ctx, 200*time.Millisecond) {
 			return err
 		}
 	}
-}
-
-// sleep reports whether ctx goes on.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 // finish runs a command to its end.

@@ -31,7 +31,7 @@ func seqstream(nodes, shards int) func(context.Context, *rig) (*system, error) {
 		if err != nil {
 			return nil, err
 		}
-		servers, brokers, peers := r.addresses(ctx, nodes), r.addresses(ctx, nodes), r.addresses(ctx, nodes)
+		servers, brokers, peers := r.addresses(nodes), r.addresses(nodes), r.addresses(nodes)
 		var founders []string
 		for i, peer := range peers {
 			founders = append(founders, fmt.Sprint(i+1, "=", peer))
@@ -42,7 +42,7 @@ func seqstream(nodes, shards int) func(context.Context, *rig) (*system, error) {
 				"--http", servers[i], "--kafka", brokers[i], "--peer", peers[i], "--peers", strings.Join(founders, ","))
 			cmd.Env = slices.DeleteFunc(os.Environ(), func(setting string) bool { return strings.HasPrefix(setting, "SEQSTREAM_") })
 			if i == 0 && r.profile != "" {
-				r.pprof = r.addresses(ctx, 1)[0]
+				r.pprof = r.ports.Address()
 				cmd.Args = append(cmd.Args, "--pprof", r.pprof)
 			}
 			if err := r.serve("seqstream-"+id, cmd, syscall.SIGKILL); err != nil {

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"example.com/seqstream/internal/notify"
 )
 
 // streamWriters share PostgreSQL's 64 connections.
@@ -121,7 +123,7 @@ func (s *stream) writeAt(ctx context.Context, rate int, length time.Duration) er
 	began := time.Now()
 	return repeat(ctx, streamWriters, func(ctx context.Context) (bool, error) {
 		after := time.Duration(issued.Add(1)) * time.Second / time.Duration(rate)
-		if after > length || !sleep(ctx, after-time.Since(began)) {
+		if after > length || !notify.Sleep(ctx, after-time.Since(began)) {
 			return false, ctx.Err()
 		}
 		return true, s.writeOne(ctx, began.Add(after))

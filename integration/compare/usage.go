@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"example.com/seqstream/internal/notify"
 )
 
 // processes returns the servers and their children, of which PostgreSQL has one a connection.
@@ -27,7 +29,7 @@ func (r *rig) watchMemory() (stop func() (together, anonymous float64)) {
 	var sampler sync.WaitGroup
 	sampler.Go(func() {
 		// The kernel walks every page for a set size, so that is read seldom.
-		for tick := 0; sleep(ctx, 250*time.Millisecond); tick++ {
+		for tick := 0; notify.Sleep(ctx, 250*time.Millisecond); tick++ {
 			for _, pid := range r.servers {
 				if p, err := procfs.NewProc(pid); err == nil {
 					status, _ := p.NewStatus() // its death fails the trial
@@ -60,8 +62,8 @@ func (r *rig) cpuSeconds() (sum float64) {
 }
 
 func idle(ctx context.Context, r *rig, _ *system) (figures, error) {
-	sleep(ctx, r.Warm)
+	notify.Sleep(ctx, r.Warm)
 	before := r.cpuSeconds()
-	sleep(ctx, r.Round)
+	notify.Sleep(ctx, r.Round)
 	return figures{cpu: 100 * (r.cpuSeconds() - before) / r.Round.Seconds()}, nil
 }

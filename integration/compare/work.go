@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"example.com/seqstream/internal/notify"
 )
 
 // work gives the figures of a trial, apart from its memory.
@@ -77,11 +79,11 @@ func (r *rig) measure(ctx context.Context, clients int, count *atomic.Int64, ste
 			return !over.Load(), err
 		})
 	})
-	if sleep(ctx, r.Warm) && r.pprof != "" {
+	if notify.Sleep(ctx, r.Warm) && r.pprof != "" {
 		all.Go(func() error { return r.saveProfile(ctx) })
 	}
 	began, before := time.Now(), count.Load()
-	sleep(ctx, r.Round)
+	notify.Sleep(ctx, r.Round)
 	rate := float64(count.Load()-before) / time.Since(began).Seconds()
 	over.Store(true)
 	return figures{perSecond: rate}, all.Wait()

@@ -6,13 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"example.com/seqstream/internal/loopback"
 	"example.com/seqstream/internal/simdisk"
 )
 
@@ -30,7 +30,7 @@ type Lab struct {
 	dir     string
 	command []string
 	lastID  int
-	taken   []string
+	ports   loopback.Picker
 }
 
 // New prepares the founders in dir. command is that of a node, before the flags of serve.
@@ -57,9 +57,9 @@ func New(dir string, command []string, plain bool) (*Lab, error) {
 // Add prepares a node. After the founders, it will join them.
 func (l *Lab) Add() (_ *Node, err error) {
 	l.lastID++
-	n := &Node{ID: l.lastID, HTTP: l.address(), Kafka: l.address(), command: l.command, exited: make(chan struct{})}
+	n := &Node{ID: l.lastID, HTTP: l.ports.Address(), Kafka: l.ports.Address(), command: l.command, exited: make(chan struct{})}
 	close(n.exited)
-	home, peer := filepath.Join(l.dir, "data", fmt.Sprint("node", n.ID)), l.address()
+	home, peer := filepath.Join(l.dir, "data", fmt.Sprint("node", n.ID)), l.ports.Address()
 	n.home, n.Dir, n.LogPath = home, filepath.Join(home, "mount", "dir"), filepath.Join(l.dir, fmt.Sprint("node", n.ID, ".log"))
 	if err = errors.Join(os.MkdirAll(filepath.Join(home, "mount"), 0o700), os.MkdirAll(filepath.Join(home, "disk"), 0o700)); err != nil {
 		return nil, err
@@ -80,18 +80,6 @@ func (l *Lab) Add() (_ *Node, err error) {
 		}
 	}
 	return n, err
-}
-
-// address is below the ports that the kernel gives to outgoing connections, so that it is
-// still free when a node comes back.
-func (l *Lab) address() string {
-	for {
-		address := fmt.Sprint("127.0.0.1:", 10_000+rand.N(10_000))
-		if listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address); err == nil && listener.Close() == nil && !slices.Contains(l.taken, address) {
-			l.taken = append(l.taken, address)
-			return address
-		}
-	}
 }
 
 // Node returns nil if the lab has none of that id.

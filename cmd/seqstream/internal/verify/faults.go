@@ -77,7 +77,7 @@ func (n *nemesis) crashAtPoint(ctx context.Context, f *history.Fault) error {
 	select {
 	case <-node.Exited():
 		if !node.WasKilled() {
-			n.incident(history.Recovers, "node %d stopped by itself: %s", node.ID, node.LastWords())
+			n.reportStop(node)
 		}
 	case <-time.After(6 * time.Second):
 		f.Kind, f.Detail = "kill", fmt.Sprintf("node %d, which did not reach %s", node.ID, point)

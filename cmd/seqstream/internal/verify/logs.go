@@ -21,6 +21,7 @@ import (
 	"example.com/seqstream/client"
 	"example.com/seqstream/cmd/seqstream/internal/history"
 	"example.com/seqstream/internal/batch"
+	"example.com/seqstream/internal/notify"
 	"example.com/seqstream/seq"
 )
 
@@ -58,7 +59,7 @@ func (r *run) fetch(ctx context.Context, p history.Partition, offset int64, maxB
 // probe reads from before the start of a trimmed topic, and from beyond any end.
 func (r *run) probe(ctx context.Context) {
 	const beyond = 1 << 40
-	for shard := 0; sleep(ctx, 500*time.Millisecond); shard = (shard + 1) % shards {
+	for shard := 0; notify.Sleep(ctx, 500*time.Millisecond); shard = (shard + 1) % shards {
 		var probes []history.Probe
 		p := history.Partition{Topic: string(brief), Index: shard}
 		for offset := int64(beyond); offset >= 0; {

@@ -15,6 +15,7 @@ import (
 	"example.com/seqstream/cmd/seqstream/internal/history"
 	"example.com/seqstream/cmd/seqstream/internal/lab"
 	"example.com/seqstream/internal/disk"
+	"example.com/seqstream/internal/notify"
 )
 
 // nemesis makes one fault at a time, and then does what the runbook tells an operator to.
@@ -93,7 +94,7 @@ func newNemesis(r *run) *nemesis {
 func (n *nemesis) torment(ctx context.Context) error {
 	ends, hand := time.Now().Add(n.Duration), slices.Clone(n.deck)
 	if len(hand) == 0 {
-		sleep(ctx, n.Duration)
+		notify.Sleep(ctx, n.Duration)
 	}
 	for round := 0; len(hand) > 0; round++ {
 		n.source(ofRounds, round).Shuffle(len(hand), func(i, j int) { hand[i], hand[j] = hand[j], hand[i] })
@@ -139,7 +140,7 @@ func (n *nemesis) deal(ctx context.Context, k kind) error {
 }
 
 func (n *nemesis) hold(ctx context.Context, least, most time.Duration) {
-	sleep(ctx, least+time.Duration(n.random.Int64N(int64(most-least))))
+	notify.Sleep(ctx, least+time.Duration(n.random.Int64N(int64(most-least))))
 }
 
 // leader returns that of some group, which may be the metadata's.
@@ -195,9 +196,13 @@ func (n *nemesis) revive(node *lab.Node, times int) error {
 	case times > 5:
 		return stuckError{fmt.Errorf("node %d keeps stopping: %s", node.ID, words)}
 	case node != n.excused:
-		n.incident(history.Recovers, "node %d stopped by itself: %s", node.ID, words)
+		n.reportStop(node)
 	}
 	return node.Start()
+}
+
+func (n *nemesis) reportStop(node *lab.Node) {
+	n.incident(history.Recovers, "node %d stopped by itself: %s", node.ID, node.LastWords())
 }
 
 // health asks each founder, since one may know of a problem that another has yet to hear of.

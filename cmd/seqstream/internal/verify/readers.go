@@ -17,6 +17,7 @@ import (
 	"example.com/seqstream/cmd/seqstream/internal/history"
 	"example.com/seqstream/consumer"
 	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/notify"
 	"example.com/seqstream/seq"
 )
 
@@ -61,7 +62,7 @@ func (r *run) startReaders(ctx context.Context, all *sync.WaitGroup) replica {
 func (r *run) poll(ctx context.Context, options ...kgo.Opt) {
 	kafka := r.lossyKafka(append(options, kgo.BlockRebalanceOnPoll(), kgo.FetchMaxWait(500*time.Millisecond))...)
 	defer kafka.CloseAllowingRebalance()
-	for sleep(ctx, 20*time.Millisecond) {
+	for notify.Sleep(ctx, 20*time.Millisecond) {
 		kafka.PollFetches(ctx).EachPartition(func(p kgo.FetchTopicPartition) {
 			at := history.Partition{Topic: p.Topic, Index: int(p.Partition)}
 			if _, rewound := errors.AsType[*kgo.ErrDataLoss](p.Err); rewound || errors.Is(p.Err, kerr.OffsetOutOfRange) || errors.Is(p.Err, kerr.PolicyViolation) {
@@ -103,7 +104,7 @@ func (r *run) consume(ctx context.Context, config consumer.Config, into *[]histo
 
 // page follows a shard of the ledger by cursor.
 func (r *run) page(ctx context.Context, shard int) {
-	for after, more := seq.Seq(0), false; more || sleep(ctx, 100*time.Millisecond); {
+	for after, more := seq.Seq(0), false; more || notify.Sleep(ctx, 100*time.Millisecond); {
 		p := history.Page{Span: history.Span{Began: r.now()}, Table: string(ledger), Shard: shard, After: after}
 		changes, err := ledger.Changes(ctx, r.client, client.Feed{Shard: shard, After: after, Limit: 40, Wait: time.Second})
 		if more = changes.More; err != nil {
@@ -130,7 +131,7 @@ func (r *run) commitOffsets(ctx context.Context) {
 	kafka := r.lossyKafka(kgo.RequestRetries(0)) // or an attempt that was given up might land after the next
 	defer kafka.Close()
 	admin, p := kadm.NewClient(kafka), history.Position{Acknowledged: -1}
-	for sleep(ctx, 100*time.Millisecond) {
+	for notify.Sleep(ctx, 100*time.Millisecond) {
 		offsets, err := admin.FetchOffsets(ctx, offsetGroup)
 		if err != nil || offsets.Error() != nil {
 			continue // the next commit would hide a lost one

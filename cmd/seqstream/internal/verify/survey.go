@@ -17,6 +17,7 @@ import (
 	"example.com/seqstream/cmd/seqstream/internal/lab"
 	"example.com/seqstream/internal/api"
 	"example.com/seqstream/internal/catalog"
+	"example.com/seqstream/internal/notify"
 	"example.com/seqstream/internal/route"
 )
 
@@ -98,7 +99,7 @@ func (r *run) view(ctx context.Context, name string, query client.Query) (histor
 // awaitReaders gives up once they have all stood still for long. The checkers then name one.
 func (r *run) awaitReaders(ctx context.Context, final *history.History) {
 	const stalled = 30 * time.Second // several sessions of a group
-	for behind, last, movedAt := true, 0, r.now(); behind && r.now()-movedAt < stalled && sleep(ctx, 100*time.Millisecond); {
+	for behind, last, movedAt := true, 0, r.now(); behind && r.now()-movedAt < stalled && notify.Sleep(ctx, 100*time.Millisecond); {
 		r.note(func(h *history.History) {
 			seen := len(h.Stream) + len(h.Merged)
 			for _, reading := range h.Readings {

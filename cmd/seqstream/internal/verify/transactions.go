@@ -12,6 +12,7 @@ import (
 	"example.com/seqstream/client"
 	"example.com/seqstream/cmd/seqstream/internal/history"
 	"example.com/seqstream/cmd/seqstream/internal/lab"
+	"example.com/seqstream/internal/notify"
 )
 
 const (
@@ -64,7 +65,7 @@ func (r *run) readFrom(ctx context.Context, node *lab.Node) {
 	defer pinned.Close()
 	var reads sync.WaitGroup
 	defer reads.Wait()
-	for sleep(ctx, 200*time.Millisecond) {
+	for notify.Sleep(ctx, 200*time.Millisecond) {
 		reads.Go(func() {
 			brief, cancel := context.WithTimeout(ctx, time.Second)
 			defer cancel()

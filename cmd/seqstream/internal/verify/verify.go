@@ -23,6 +23,7 @@ import (
 	"example.com/seqstream/cmd/seqstream/internal/lab"
 	"example.com/seqstream/internal/disk"
 	"example.com/seqstream/internal/limits"
+	"example.com/seqstream/internal/notify"
 	"example.com/seqstream/schema"
 )
 
@@ -229,20 +230,11 @@ func (r *run) calm(ctx context.Context, report *Report) error {
 		return err
 	}
 	r.Progress(fmt.Sprintf("full load and no fault, for %v", r.Calm))
-	sleep(ctx, r.Calm)
+	notify.Sleep(ctx, r.Calm)
 	after, err := r.terms(ctx)
 	report.Calm = Calm{Seconds: r.Calm.Seconds(), Elections: int(after - before)}
 	r.note(func(h *history.History) { report.Calm.Mutations = len(h.Writes) })
 	return err
-}
-
-// sleep reports whether ctx goes on.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 // until waits for obstacle to return nil, and else returns the last.
@@ -252,7 +244,7 @@ func until(ctx context.Context, limit time.Duration, obstacle func() error) erro
 		if err == nil {
 			return nil
 		}
-		if time.Since(began) > limit || !sleep(ctx, 50*time.Millisecond) {
+		if time.Since(began) > limit || !notify.Sleep(ctx, 50*time.Millisecond) {
 			return stuckError{err}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"example.com/seqstream/client"
 	"example.com/seqstream/cmd/seqstream/internal/history"
+	"example.com/seqstream/internal/notify"
 	"example.com/seqstream/seq"
 )
 
@@ -58,7 +59,7 @@ func (r *run) startWriters(ctx, writing context.Context, all *sync.WaitGroup) {
 	}
 	for range transactors {
 		all.Go(func() {
-			for sleep(writing, 20*time.Millisecond) {
+			for notify.Sleep(writing, 20*time.Millisecond) {
 				r.transact(ctx, int(r.transactions.Add(1)))
 			}
 		})
@@ -81,7 +82,7 @@ func (r *run) awaitTurn(ctx context.Context) bool {
 	if due := r.due.Load(); due < int64(now-arrears) {
 		r.due.CompareAndSwap(due, int64(now-arrears))
 	}
-	return sleep(ctx, time.Duration(r.due.Add(pace))-now)
+	return notify.Sleep(ctx, time.Duration(r.due.Add(pace))-now)
 }
 
 // mutation depends only on the seed and the id. Most write one row. The others write
@@ -149,7 +150,7 @@ func isPassing(err error) bool {
 func (r *run) produce(ctx, writing context.Context) {
 	kafka := r.lossyKafka(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1), kgo.ProducerLinger(20*time.Millisecond))
 	defer kafka.Close()
-	for id := 1; sleep(writing, 10*time.Millisecond); id++ {
+	for id := 1; notify.Sleep(writing, 10*time.Millisecond); id++ {
 		p := history.Produced{Partition: history.Partition{Topic: feedTopic, Index: id % shards}, ID: id, Outcome: history.Acknowledged}
 		kafka.Produce(ctx, &kgo.Record{Topic: feedTopic, Partition: int32(p.Index), Value: fmt.Appendf(nil, `{"write":%d}`, id)}, func(sent *kgo.Record, err error) {
 			if p.Offset = sent.Offset; err != nil {
@@ -166,7 +167,7 @@ func (r *run) produce(ctx, writing context.Context) {
 
 // churn overwrites one key of a compacted topic, until ctx ends.
 func (r *run) churn(ctx context.Context) {
-	for sleep(ctx, 50*time.Millisecond) {
+	for notify.Sleep(ctx, 50*time.Millisecond) {
 		r.kafka.Produce(ctx, &kgo.Record{Topic: churnTopic, Key: []byte("k"), Value: []byte("v")}, nil)
 	}
 }
