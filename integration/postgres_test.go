@@ -71,7 +71,7 @@ func benchSeqstream(b *testing.B, nodes int, note func(*testing.B, string, float
 		}
 	}
 	noteMemory("new", 2*time.Second)
-	defer noteMemory("used", 25*time.Second)
+	defer noteMemory("used", time.Minute) // by then it has swept the table that bench drops
 	for load, rate := range []string{"1000", "0"} {
 		report := gjson.Parse(c.cli("", "bench", "-o", "json", "--clients", benchClients, "--rate", rate, "--duration", roundLength.String()))
 		name := []string{"paced", "full"}[load]
