@@ -17,11 +17,11 @@ import (
 type span struct{ first, last, term uint64 }
 
 func crashEntry(index, term uint64) *raft.Log {
-	return &raft.Log{Index: index, Term: term, Data: bytes.Repeat([]byte{byte(index), byte(term)}, 150<<10)}
+	return &raft.Log{Index: index, Term: term, Data: bytes.Repeat([]byte{byte(index), byte(term)}, journalBytes/7)}
 }
 
-// reach takes a log to the next span, by one append or one truncation. It appends without
-// the store's own goroutine, so that a crash leaves none waiting.
+// reach takes a log to the next span, by one append or one truncation. It appends and moves
+// without the store's own goroutines, so that a crash leaves none waiting.
 func reach(s *Store, from, to span) error {
 	log := s.Log(1)
 	switch {
@@ -33,7 +33,11 @@ func reach(s *Store, from, to span) error {
 	entry := crashEntry(to.last, to.term)
 	entry.Index = log.stored(to.last)
 	entry.Extensions = seal(digest(entry), nil)
-	return errors.Join(s.change(func() error { return s.append([]*raft.Log{entry}) }), log.note(to.last, len(entry.Data)))
+	err := errors.Join(s.change(func() error { return s.append([]*raft.Log{entry}) }), log.note(to.last, len(entry.Data)))
+	if to.last == 2 { // the journal then gets one more before it is full
+		err = errors.Join(err, s.move(nil))
+	}
+	return err
 }
 
 // After a crash the log is as it was before the step under way, or as it is after it.

@@ -1,8 +1,8 @@
 package logstore
 
 // A bolt commit costs two fsyncs of scattered pages. So new entries are first
-// made durable in a small journal, by one fsync of bytes that the file already
-// has, and move to bolt in bulk when it is full.
+// made durable in a journal, by one fsync of bytes that the file already has,
+// and move to bolt in bulk.
 //
 // A record is one write: a lap, a length, the entries and a CRC-32C. The lap is
 // a random number, kept in bolt, that changes each time the journal starts over.
@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	journalBytes = 1 << 20
+	journalBytes = 8 << 20
 	lapBytes     = 8
 	headerBytes  = lapBytes + 4
 )

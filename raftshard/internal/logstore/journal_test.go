@@ -41,7 +41,11 @@ func TestLogAgreesWithASliceAcrossCrashes(t *testing.T) {
 			testkit.Check(t, store.Close())
 			store = open(t, path)
 		default:
-			entry := &raft.Log{Index: next, Term: step, Type: raft.LogType(roll % 2), Data: bytes.Repeat([]byte{byte(step)}, 1<<random.IntN(22))}
+			size := 1 << random.IntN(18)
+			if roll == 4 { // it starts a move, or does not fit
+				size = journalBytes >> random.IntN(3)
+			}
+			entry := &raft.Log{Index: next, Term: step, Type: raft.LogType(roll % 2), Data: bytes.Repeat([]byte{byte(step)}, size)}
 			testkit.Check(t, log.StoreLog(entry))
 			model, next = append(model, entry), next+1
 		}

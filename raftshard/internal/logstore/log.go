@@ -131,7 +131,7 @@ func (l *Log) DeleteRange(from, through uint64) error {
 		return err
 	}
 	l.forget(from, through)
-	return l.store.change(l.store.shrinkIfSparse)
+	return l.store.change(func() error { return l.store.commit(l.store.shrinkIfSparse) })
 }
 
 func (l *Log) forget(from, through uint64) {
@@ -154,7 +154,7 @@ func (l *Log) key(name []byte) []byte {
 
 // Set implements raft.StableStore.
 func (l *Log) Set(key, value []byte) error {
-	return l.store.change(func() error { return l.store.bolt.Set(l.key(key), seal(l.key(key), value)) })
+	return l.store.change(func() error { return l.store.set(l.key(key), value) })
 }
 
 // Get implements raft.StableStore.

@@ -7,16 +7,12 @@
 package logstore
 
 import (
-	"cmp"
-	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"sync"
 	"time"
 
@@ -26,6 +22,7 @@ import (
 
 	"example.com/seqstream/internal/disk"
 	"example.com/seqstream/internal/fault"
+	"example.com/seqstream/internal/notify"
 )
 
 const (
@@ -43,25 +40,26 @@ type Store struct {
 	path string
 	// spare is spareBytes, except in tests.
 	spare int64
-	// Replacing bolt takes writing and replacing. Either is enough to use it.
+	// Replacing bolt takes committing and replacing. Either is enough to use it.
 	replacing sync.RWMutex
 	bolt      *raftboltdb.BoltStore
 
 	onFailure func(error)
 	writes    chan write
-	writer    sync.WaitGroup
+	moves     chan struct{}
+	workers   sync.WaitGroup
 
-	// writing guards the journal, and is held to change entries in bolt.
-	writing sync.Mutex
-	journal *journal
-	// failure stays set: after a failed sync, nothing tells what the disk holds.
-	failure error
+	// writing guards the journal, and committing each change of bolt. They are taken in that order.
+	writing, committing sync.Mutex
+	journal             *journal
+	// These stay set: after a failed sync, nothing tells what the disk holds.
+	failure, boltFailure error
 
 	mu   sync.Mutex
 	logs map[uint16]*Log
-	// recent holds the entries that are only in the journal. Changing it also
-	// takes writing.
-	recent map[uint64]*raft.Log
+	// recent holds the entries that are only in the journal.
+	recent      map[uint64]*raft.Log
+	recentBytes int
 }
 
 type write struct {
@@ -73,7 +71,8 @@ type write struct {
 func Open(path string, onFailure func(error)) (*Store, error) {
 	s := &Store{
 		path: path, spare: spareBytes, onFailure: onFailure,
-		writes: make(chan write, 1024), logs: make(map[uint16]*Log), recent: make(map[uint64]*raft.Log),
+		writes: make(chan write, 1024), moves: make(chan struct{}, 1),
+		logs: make(map[uint16]*Log), recent: make(map[uint64]*raft.Log),
 	}
 	if err := s.settle(); err != nil {
 		return nil, err
@@ -87,7 +86,8 @@ func Open(path string, onFailure func(error)) (*Store, error) {
 	if err := s.recoverJournal(path + ".journal"); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	s.writer.Go(s.writeLoop)
+	s.workers.Go(s.writeLoop)
+	s.workers.Go(s.moveLoop)
 	return s, nil
 }
 
@@ -152,16 +152,17 @@ func (s *Store) recoverJournal(path string) error {
 	if s.journal, entries, err = openJournal(path, lap); err != nil {
 		return err
 	}
+	var unmoved []*raft.Log
 	for _, entry := range entries {
-		// Bolt has it already if the crash came just before the lap changed.
-		if _, last := s.logOf(entry.Index).Bounds(); entry.Index&indexMask > last {
-			err = errors.Join(err, s.logOf(entry.Index).note(entry.Index&indexMask, len(entry.Data)))
+		log := s.logOf(entry.Index)
+		if _, last := log.Bounds(); entry.Index&indexMask > last {
+			unmoved, err = append(unmoved, entry), errors.Join(err, log.note(entry.Index&indexMask, len(entry.Data)))
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return s.drain(entries)
+	return s.drain(unmoved)
 }
 
 // Log returns a group's part of the file.
@@ -178,6 +179,7 @@ func (s *Store) logOf(storedIndex uint64) *Log { return s.Log(uint16(storedIndex
 
 // writeLoop puts everything that queued during one write into the next.
 func (s *Store) writeLoop() {
+	defer close(s.moves)
 	for first := range s.writes {
 		runtime.Gosched() // lets the groups that the last write released join this one
 		waiting, entries := []write{first}, first.entries
@@ -188,6 +190,9 @@ func (s *Store) writeLoop() {
 		err := s.change(func() error { return s.append(entries) })
 		for _, w := range waiting {
 			w.done <- err
+		}
+		if err == nil && s.isMoveDue() {
+			notify.Poke(s.moves)
 		}
 	}
 }
@@ -206,6 +211,20 @@ func (s *Store) change(write func() error) error {
 	return s.failure
 }
 
+// commit changes bolt, unless that has failed before.
+func (s *Store) commit(write func() error) error {
+	s.committing.Lock()
+	defer s.committing.Unlock()
+	if s.boltFailure == nil {
+		s.boltFailure = write()
+	}
+	return s.boltFailure
+}
+
+func (s *Store) set(key, value []byte) error {
+	return s.commit(func() error { return s.bolt.Set(key, seal(key, value)) })
+}
+
 func (s *Store) append(entries []*raft.Log) error {
 	switch fitted, err := s.journal.append(entries); {
 	case err != nil:
@@ -217,29 +236,9 @@ func (s *Store) append(entries []*raft.Log) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, entry := range entries {
-		s.recent[entry.Index] = entry
+		s.recent[entry.Index], s.recentBytes = entry, s.recentBytes+len(entry.Data)
 	}
 	return nil
-}
-
-// drain moves the journal's entries and these to bolt, and starts a new lap.
-func (s *Store) drain(entries []*raft.Log) error {
-	entries = slices.AppendSeq(entries, maps.Values(s.recent))
-	slices.SortFunc(entries, func(a, b *raft.Log) int { return cmp.Compare(a.Index, b.Index) })
-	if err := s.bolt.StoreLogs(entries); err != nil {
-		return err
-	}
-	fault.Reach(fault.RaftLogMoved)
-	if s.journal.lap != nil && s.journal.used == 0 {
-		return nil
-	}
-	s.journal.lap, s.journal.used = make([]byte, lapBytes), 0
-	rand.Read(s.journal.lap)
-	s.mu.Lock()
-	clear(s.recent)
-	s.mu.Unlock()
-	defer fault.Reach(fault.RaftLogLapChanged)
-	return s.bolt.Set(lapKey, seal(lapKey, s.journal.lap))
 }
 
 func (s *Store) get(index uint64, entry *raft.Log) error {
@@ -263,14 +262,14 @@ func (s *Store) deleteRange(from, through uint64) error {
 		}
 		fault.Reach(fault.RaftLogDrained)
 		defer fault.Reach(fault.RaftLogTruncated)
-		return s.bolt.DeleteRange(from, through)
+		return s.commit(func() error { return s.bolt.DeleteRange(from, through) })
 	})
 }
 
 // Close must come after every group has shut down.
 func (s *Store) Close() (err error) {
 	close(s.writes)
-	if s.writer.Wait(); s.journal != nil {
+	if s.workers.Wait(); s.journal != nil {
 		err = s.journal.file.Close()
 	}
 	return errors.Join(err, s.bolt.Close())
