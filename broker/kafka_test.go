@@ -56,7 +56,11 @@ func TestIdempotentProducerWritesOnceAndInOrderThroughFailovers(t *testing.T) {
 			case <-stop:
 				return
 			default:
-				producer.Produce(ctx, &kgo.Record{Partition: int32(sent % 6), Value: fmt.Append(nil, sent)}, nil)
+				producer.Produce(ctx, &kgo.Record{Partition: int32(sent % 6), Value: fmt.Append(nil, sent)}, func(r *kgo.Record, err error) {
+					if err != nil {
+						t.Errorf("record %s failed: %v", r.Value, err)
+					}
+				})
 			}
 		}
 	})

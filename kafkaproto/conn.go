@@ -24,6 +24,7 @@ import (
 type conn struct {
 	*Server
 	socket net.Conn
+	closer *closer
 	hangUp context.CancelCauseFunc
 	client Client
 	session
@@ -50,16 +51,17 @@ var (
 
 func (s *Server) newConn(socket net.Conn) *conn {
 	c := &conn{
-		Server: s, socket: socket, client: Client{Host: "/" + budget.HostOf(socket.RemoteAddr().String())},
+		Server: s, socket: socket, closer: newCloser(socket), client: Client{Host: "/" + budget.HostOf(socket.RemoteAddr().String())},
 		session: session{login: s.cluster.Guard().Anonymous()}, owed: make(map[stream]debt), confirmed: make(map[int]int32),
 	}
 	c.held = c.newHoldings()
 	return c
 }
 
-func (c *conn) serve(ctx context.Context) {
-	ctx, c.hangUp = context.WithCancelCause(ctx)
-	context.AfterFunc(ctx, func() { _ = c.socket.Close() })
+func (c *conn) serve(life context.Context) {
+	ctx, hangUp := context.WithCancelCause(life)
+	c.hangUp = hangUp
+	context.AfterFunc(ctx, func() { c.closer.close(life.Err() != nil) })
 	in := bufio.NewReader(c.socket)
 	greeting := time.AfterFunc(limits.Greeting, func() { c.hangUp(errNoLogin) })
 	defer greeting.Stop()
@@ -171,6 +173,9 @@ func (c *conn) send(correlation int32, resp kmsg.Response) error {
 		*buffer = out
 	}
 	c.held.keepOnly(cap(out))
+	if resp.Key() != kmsg.ApiVersions.Int16() {
+		defer c.closer.soften()
+	}
 	return c.held.reply.Send(c.socket, out, c.socket.SetWriteDeadline)
 }
 

@@ -120,6 +120,9 @@ func (c *portConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
+// NetConn returns the socket, as a TLS connection does.
+func (c *portConn) NetConn() net.Conn { return c.Conn }
+
 // CloseWrite lets net/http get a refusal to a client that is still sending.
 func (c *portConn) CloseWrite() error {
 	if socket, ok := c.Conn.(*net.TCPConn); ok {

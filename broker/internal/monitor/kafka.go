@@ -90,6 +90,9 @@ type kafkaRequest struct {
 	arrived     time.Time
 }
 
+// NetConn returns the socket, as a TLS connection does.
+func (c *kafkaConn) NetConn() net.Conn { return c.Conn }
+
 func (c *kafkaConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	c.in.follow(p[:n], requestHeadBytes, c.noteRequest)
