@@ -71,7 +71,6 @@ type Options struct {
 type Host struct {
 	options Options
 	logs    *logstore.Store
-	opened  time.Time
 }
 
 // OpenHost opens or creates the file that holds the node's Raft logs.
@@ -92,7 +91,7 @@ func OpenHost(path string, options Options) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Host{options, logs, time.Now()}, nil
+	return &Host{options, logs}, nil
 }
 
 func (h *Host) log(shard int) *logstore.Log { return h.logs.Log(uint16(shard + 1)) }

@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-
-	"example.com/seqstream/internal/notify"
 )
 
 // transport is Raft's TCP transport on connections that the node provides.
@@ -18,7 +16,6 @@ import (
 type transport struct {
 	*raft.NetworkTransport
 	streams *streams
-	pacer   *pacer
 
 	mu      sync.Mutex
 	sending map[Member]*metered
@@ -30,22 +27,11 @@ func newTransport(g *Group, shard int) *transport {
 		Stream: s, Logger: g.raftLogger(), MaxPool: 2, Timeout: 10 * time.Second,
 		// No pipeline: its sender blocks for good once a follower has refused an entry.
 		MaxRPCsInFlight: 1,
-	}), streams: s, pacer: newPacer(g.host.options.ElectionTimeout), sending: make(map[Member]*metered)}
+	}), streams: s, sending: make(map[Member]*metered)}
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	g := t.streams.group
-	switch wait, send := t.pacer.plan(to, req, time.Since(g.host.opened)); {
-	case !send:
-		*resp = raft.AppendEntriesResponse{Term: req.Term, LastLog: req.PrevLogEntry, Success: true}
-		return nil
-	case wait > 0:
-		notify.Sleep(g.life, wait)
-	}
-	sentAt := time.Since(g.host.opened)
-	err := t.NetworkTransport.AppendEntries(id, to, req, resp)
-	t.pacer.note(to, req, sentAt, err == nil && resp.Success)
-	return t.patiently(to, err)
+	return t.patiently(to, t.NetworkTransport.AppendEntries(id, to, req, resp))
 }
 
 func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
