@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -127,7 +128,8 @@ func TestFullPortsStillAnswer(t *testing.T) {
 		for range 20 {
 			dialRaw(t, address, "")
 		}
-		if _, err := first.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		// Kafka's is reset, unless it goes before the node has taken it up.
+		if _, err := first.Read(make([]byte, 1)); !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
 			t.Errorf("the quietest connection to %s got %v", port, err)
 		}
 		awaitMetric(t, c.HTTP[0], `port_evicted_total{port="`+port+`"} [1-9]\d`)

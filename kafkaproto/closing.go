@@ -2,7 +2,8 @@ package kafkaproto
 
 // When a connection simply ends before its first answer, ApiVersions apart, franz-go
 // concludes that it lacks TLS or SASL, and fails every buffered record. After a reset it
-// tries again. So until then, a node that stops or is killed resets the connection.
+// tries again. So until then, a node that stops, is killed or needs the room resets the
+// connection.
 
 import (
 	"net"
